@@ -1,0 +1,12 @@
+"""Aftermap: landslide maps from post-disaster imagery."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def classFactory(iface: Any) -> Any:
+    """QGIS's entry point. The import is inside, so that the package also loads without QGIS."""
+    from .plugin.main import AftermapPlugin
+
+    return AftermapPlugin(iface)

@@ -1,0 +1,81 @@
+"""The labelled imagery as scenes on disk, and the score of the real job on them."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from rasterio.features import shapes
+
+from ..engine.jobs.landslides import MapOptions
+from ..engine.landslides.mapping import map_landslides
+from ..engine.scene import Scene
+from ..engine.vectors import read_layer
+from ..models.progress import Progress
+from ..recipes.data import PICTURE_GSDS, Data
+from ..tools.synthetic import placed, write_raster
+from .looks import recolour
+
+
+class Case(NamedTuple):
+    image: Path
+    reference: shapely.Geometry
+    mapped: shapely.Geometry | None = None
+
+
+def picture_cases(data: Data, name: str, scratch: Path, look: str | None = None) -> list[Case]:
+    cases = []
+    for index, tile in enumerate(data.picture_tiles(name)):
+        transform = placed(PICTURE_GSDS[name])
+        image = write_raster(scratch / f"{name}-{index}.tif", recolour(tile.rgb, look) if look else tile.rgb, transform)
+        cases.append(Case(image, mask_polygons(tile.labels == 1, transform)))
+    return cases
+
+
+def mask_polygons(mask: np.ndarray, transform: Affine) -> shapely.Geometry:
+    return shapely.union_all([shapely.geometry.shape(outline) for outline, _ in shapes(mask.view(np.uint8), mask, transform=transform)])
+
+
+def jiuzhaigou_case(data: Data, scratch: Path, look: str | None = None) -> Case:
+    """The scene itself, or, to be recoloured, its split's half at 0.8 m."""
+    landslides, mapped = (shapely.union_all(shapely.make_valid(part)) for part in data.jiuzhaigou_reference())
+    image = data.jiuzhaigou
+    if look:
+        with Scene(str(image)) as scene:
+            grid = scene.grid(scene.gsd / 0.8)
+            rgb, valid = scene.read(grid, grid.box, Progress())
+        valid &= rasterio.features.geometry_mask([mapped.envelope], valid.shape, grid.transform, invert=True)
+        image = write_raster(scratch / "jiuzhaigou.tif", recolour(rgb, look) * valid[..., None], grid.transform, nodata=0)
+    return Case(image, landslides.intersection(mapped), mapped)
+
+
+def labelled_cases(data: Data, name: str, scratch: Path, look: str | None = None) -> list[Case]:
+    return [jiuzhaigou_case(data, scratch, look)] if name == "jiuzhaigou" else picture_cases(data, name, scratch, look)
+
+
+def run_mapping(image: Path, **options: Any) -> tuple[shapely.Geometry, dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        output = f"{scratch}/result.gpkg"
+        result = map_landslides(MapOptions(input=str(image), output=output, **options), Progress())  # type: ignore[arg-type]
+        return shapely.union_all(read_layer(output, "landslides").geometries), result
+
+
+def pooled_iou(cases: Iterable[Case], **options: Any) -> float:
+    both = either = 0.0
+    for image, reference, mapped in cases:
+        found, _ = run_mapping(image, **options, extent=mapped.bounds if mapped else None)
+        found = found.intersection(mapped) if mapped else found
+        overlap = found.intersection(reference).area
+        both, either = both + overlap, either + found.area + reference.area - overlap
+    return both / either
+
+
+def flagged_share(images: Iterable[Path], **options: Any) -> float:
+    results = [run_mapping(image, **options)[1] for image in images]
+    return sum(result["landslide_m2"] for result in results) / sum(result["analysed_m2"] for result in results)

@@ -1,0 +1,1 @@
+"""Geography and files: jobs, rasters, polygons, outputs, the worker and the command."""

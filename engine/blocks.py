@@ -1,0 +1,62 @@
+"""Which blocks a job needs, and running a function over them."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import pyproj
+import shapely
+
+from ..models.card import Tiling
+from ..models.errors import InputError
+from ..models.progress import Progress
+from .grid import Block, Grid
+from .ground import apply_affine
+from .options import Extent
+from .scene import Scene
+from .vectors import mended_polygons, read_polygons
+
+# More than the network takes at once, so that reading and outlining overlap with it.
+THREADS = min(8, (os.cpu_count() or 1) + 1)
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def area_of_interest(scene: Scene, grid: Grid, extent: Extent | None, polygons: str | None) -> shapely.Geometry | None:
+    """In the grid's pixels; None for the whole scene."""
+    limits = []
+    if extent:
+        limits.append(mended_polygons(np.array([shapely.box(*extent[:4])]), pyproj.CRS(extent.crs) if extent.crs else None, scene.crs))
+    if polygons:
+        limits.append(read_polygons(polygons, scene.crs))
+    if not limits:
+        return None
+    area = shapely.intersection_all([grid.box.polygon, *(shapely.union_all(apply_affine(limit, ~grid.transform)) for limit in limits)])
+    if area.area == 0:
+        raise InputError(f"The area to map does not overlap {scene.name}; check its place and its CRS, or leave it out.")
+    return area
+
+
+def blocks_in(grid: Grid, tiling: Tiling, area: shapely.Geometry | None) -> list[Block]:
+    shapely.prepare(area)
+    return [block for block in grid.blocks(tiling) if area is None or area.intersects(block.core.polygon)]
+
+
+def run_blocks(function: Callable[[Item], Answer], items: Sequence[Item], progress: Progress) -> Iterator[Answer]:
+    """The answers in order, with only a few items in memory at once."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        running: deque[Future[Answer]] = deque(pool.submit(function, item) for item in items[: 2 * THREADS])
+        try:
+            for index in range(len(items)):
+                answer = running.popleft().result()
+                progress.advance((index + 1) / len(items))
+                running.extend(pool.submit(function, item) for item in items[index + 2 * THREADS : index + 2 * THREADS + 1])
+                yield answer
+        finally:
+            pool.shutdown(cancel_futures=True)

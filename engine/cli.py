@@ -1,0 +1,81 @@
+"""The `aftermap` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tqdm import tqdm
+
+from ..models.errors import AftermapError, Cancelled
+from ..models.progress import Progress
+from .dispatch import run_job
+from .jobs import JOBS
+from .options import Kind, Option
+from .provenance import version
+
+_BY_KIND: dict[Kind, dict[str, Any]] = {
+    Kind.RASTERS: {"nargs": "+", "metavar": "FILE"},
+    Kind.EXTENT: {"nargs": 4, "type": float, "metavar": ("WEST", "SOUTH", "EAST", "NORTH")},
+    Kind.BANDS: {"metavar": "R,G,B"},
+    Kind.NUMBER: {"type": float, "metavar": "X"},
+    Kind.INTEGER: {"type": int, "metavar": "N"},
+    Kind.BOOLEAN: {"action": argparse.BooleanOptionalAction},
+    Kind.CHOICE: {},
+    Kind.TEXT: {"metavar": "NAME"},
+    Kind.FOLDER: {"metavar": "DIR"},
+    Kind.NEW_FOLDER: {"metavar": "DIR"},
+}
+
+
+def _add_argument(parser: argparse.ArgumentParser, option: Option) -> None:
+    settings = dict(_BY_KIND.get(option.kind, {"metavar": "FILE"}))
+    default = "" if option.required or option.default in (None, ()) or option.default is False else f" Default: {option.default}."
+    settings["help"] = f"{option.label}. {option.help}{default}".replace("%", "%%")
+    if option.choices:
+        settings["choices"] = option.choices
+    if option.positional:
+        parser.add_argument(option.name, **{**settings, "metavar": option.positional})
+    else:
+        parser.add_argument(*(["-o"] if option.name == "output" else []), option.flag, required=option.required, **settings)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="aftermap", description="Maps from post-disaster imagery.")
+    parser.add_argument("--version", action="version", version=f"aftermap {version()}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for job in JOBS.values():
+        command = commands.add_parser(job.command, help=job.title, description=job.help.replace("%", "%%"))
+        command.set_defaults(job=job)
+        for option in job.options.declared():
+            _add_argument(command, option)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The log goes to standard error, and the result's figures to standard output as JSON."""
+    values = vars(build_parser().parse_args(arguments))
+    job = values.pop("job")
+    with tqdm(total=100, disable=None, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}") as bar:
+        progress = Progress(
+            lambda percent: bar.update(percent - bar.n),
+            lambda text: bar.write(text, sys.stderr),
+            lambda text: bar.write(f"Warning: {text}", sys.stderr),
+        )
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: progress.cancel.set())
+        try:
+            result = run_job(job, job.options(**values), progress)
+        except AftermapError as error:
+            bar.write(str(error), sys.stderr)
+            return 130 if isinstance(error, Cancelled) else 1
+    print(json.dumps({name: result[name] for name in job.figures if name in result}))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,41 @@
+"""The black or white margin that a mosaic has when nobody declared its nodata value."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+# JPEG compression moves flat black and white by a few levels.
+BLACK, WHITE = 4, 250
+_FLAT = np.ones((9, 9), np.uint8)
+_FRINGE = np.ones((5, 5), np.uint8)
+
+
+def _flat(rgb: np.ndarray, valid: np.ndarray, low: int, high: int) -> np.ndarray | None:
+    """Patches too large to be a shadow or a glint, with whatever of that colour joins them."""
+    matching = cv2.inRange(rgb, np.full(3, low), np.full(3, high)) & valid.view(np.uint8)
+    if cv2.countNonZero(matching) < _FLAT.size:
+        return None
+    seeds = cv2.erode(matching, _FLAT)
+    if not seeds.any():
+        return None
+    count, patches = cv2.connectedComponents(matching, connectivity=4)
+    seeded = np.zeros(count, bool)
+    seeded[patches[seeds > 0]] = True
+    return np.where(seeded[patches], patches, 0)
+
+
+def find_collar(rgb: np.ndarray, valid: np.ndarray, white_corner: bool) -> np.ndarray | None:
+    """Pixels that show no ground, or None. White counts only in a scene with a white corner."""
+    black = _flat(rgb, valid, 0, BLACK)
+    collar = None if black is None else black > 0
+    white = _flat(rgb, valid, WHITE, 255) if white_corner else None
+    if white is not None:
+        for patch in set(np.concatenate([white[0], white[-1], white[:, 0], white[:, -1]]).tolist()) - {0}:
+            inside = white == patch
+            near = cv2.dilate(inside.view(np.uint8), _FRINGE)
+            rim = (cv2.dilate(near, _FRINGE) > near) & valid
+            # A burnt-out scar fades into bright ground; a collar is cut straight through anything.
+            if not rim.any() or np.median(rgb[rim]) < 170:
+                collar = inside if collar is None else collar | inside
+    return None if collar is None else cv2.dilate(collar.view(np.uint8), _FRINGE) > 0

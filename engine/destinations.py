@@ -1,0 +1,87 @@
+"""Where results go, and how a file gets there whole. Standard library only."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ..models.errors import OutputError
+
+DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".json": "GeoJSON"}
+
+
+class LayerPlace(NamedTuple):
+    path: Path
+    name: str
+
+    @classmethod
+    def parse(cls, text: str, usual_name: str = "") -> LayerPlace:
+        """From QGIS's way of naming a layer: `file.gpkg|layername=name`."""
+        path, *details = text.split("|")
+        names = [detail.removeprefix("layername=") for detail in details if detail.startswith("layername=")]
+        return cls(Path(path), names[0] if names else usual_name)
+
+    def __str__(self) -> str:
+        return f"{self.path}|layername={self.name}" if self.is_geopackage and self.name else str(self.path)
+
+    @property
+    def is_geopackage(self) -> bool:
+        return self.path.suffix.lower() == ".gpkg"
+
+    def beside(self, name: str) -> LayerPlace:
+        return LayerPlace(self.path if self.is_geopackage else self.path.with_name(f"{self.path.stem}_{name}{self.path.suffix}"), name)
+
+    def overlaps(self, other: LayerPlace) -> bool:
+        apart = self.is_geopackage and self.name and other.name and self.name.lower() != other.name.lower()
+        return os.path.normcase(self.path.resolve()) == os.path.normcase(other.path.resolve()) and not apart
+
+
+def check_destinations(outputs: Iterable[LayerPlace], inputs: Iterable[LayerPlace]) -> None:
+    """Before the work, not after it."""
+    taken = list(inputs)
+    for place in outputs:
+        if any(place.overlaps(other) for other in taken):
+            raise OutputError(f"{place.path} is also an input or another output of this run; choose another name for the output.")
+        taken.append(place)
+        if not place.path.parent.is_dir():
+            raise OutputError(f"The folder {place.path.parent} does not exist; create it, or choose another output.")
+        if place.path.is_dir():
+            raise OutputError(f"{place.path} is a folder; give the output a file name.")
+        with writing(place.path), tempfile.TemporaryFile(dir=place.path.parent):
+            if place.path.exists() and not os.access(place.path, os.W_OK):
+                raise PermissionError(errno.EACCES, "it is read-only")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{path} cannot be written ({error.strerror or error}); free some space, close it, or choose another place.") from error
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A private twin of `path` to write to. It and its side files take their names only on success."""
+    with writing(path), tempfile.TemporaryDirectory(prefix=".aftermap-", dir=path.parent) as staging:
+        yield Path(staging) / path.name
+        made = {file.name for file in Path(staging).iterdir()}
+        for name in made:
+            os.replace(Path(staging) / name, path.parent / name)
+        # An index, overview or statistics file of the old content would be read as this one's.
+        stale = {f"{path.name}.aux.xml", f"{path.name}.ovr"}
+        if path.suffix.lower() == ".shp":
+            stale |= {path.with_suffix(suffix).name for suffix in (".qix", ".sbn", ".sbx", ".prj")}
+        for name in stale - made:
+            path.with_name(name).unlink(missing_ok=True)
+
+
+def put_in_place(made: Path, path: Path) -> None:
+    with staged(path) as twin:
+        shutil.move(made, twin)

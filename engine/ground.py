@@ -1,0 +1,62 @@
+"""True metres on the ground, whatever the CRS."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyproj
+import shapely
+from affine import Affine
+
+from ..models.errors import InputError
+
+
+def apply_affine(geometries: np.ndarray, affine: Affine) -> np.ndarray:
+    matrix = np.array([[affine.a, affine.d], [affine.b, affine.e]])
+    return shapely.transform(geometries, lambda points: points @ matrix + (affine.c, affine.f))
+
+
+def apply_transformer(geometries: np.ndarray, transformer: pyproj.Transformer) -> np.ndarray:
+    return shapely.transform(geometries, lambda points: np.column_stack(transformer.transform(*points.T)))
+
+
+def reproject(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.CRS | None) -> np.ndarray:
+    """Geometries with no CRS on either side are taken to share their coordinates, as QGIS draws them."""
+    if source is None or target is None or source == target:
+        return geometries
+    try:
+        return apply_transformer(geometries, pyproj.Transformer.from_crs(source, target, always_xy=True))
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(f"There is no way from {source.name} to {target.name}; give both layers a CRS on the Earth.") from error
+
+
+class Ground:
+    """An equal-area plane that touches the ellipsoid at one point.
+
+    Areas on it are geodesic. Lengths are within 0.1% of geodesic for 500 km around.
+    """
+
+    def __init__(self, crs: pyproj.CRS | None, x: float, y: float, metres_per_unit: float = 1.0) -> None:
+        self.plane: pyproj.CRS | None = None
+        self._scale = metres_per_unit
+        if crs is None:
+            return
+        if crs.geodetic_crs is None:
+            self._scale = crs.axis_info[0].unit_conversion_factor
+            return
+        longitude, latitude = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True).transform(x, y)
+        if not (abs(latitude) <= 90 and abs(longitude) <= 360):
+            raise InputError(f"The raster's coordinates lie outside {crs.name}; assign it the CRS that it was made in.")
+        conversion = pyproj.crs.coordinate_operation.LambertAzimuthalEqualAreaConversion(latitude, longitude)
+        self.plane = pyproj.crs.ProjectedCRS(conversion, geodetic_crs=crs.geodetic_crs)
+        self._transformer = pyproj.Transformer.from_crs(crs, self.plane, always_xy=True)
+
+    def in_metres(self, geometries: np.ndarray) -> np.ndarray:
+        if self.plane is None:
+            return apply_affine(geometries, Affine.scale(self._scale))
+        return apply_transformer(geometries, self._transformer)
+
+    def pixel_sides(self, transform: Affine, column: float, row: float) -> np.ndarray:
+        """The vectors, in metres, of one step across and one step down from a pixel."""
+        corners = shapely.points([(column, row), (column + 1, row), (column, row + 1)])
+        origin, across, down = shapely.get_coordinates(self.in_metres(apply_affine(corners, transform)))
+        return np.array([across - origin, down - origin])

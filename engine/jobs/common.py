@@ -1,0 +1,43 @@
+"""Options that several jobs share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ...models.devices import DEVICES
+from ..options import Kind, option
+
+RESOURCES = Path(__file__).parents[2] / "resources"
+
+
+def bands_option() -> Any:
+    text = "Three band numbers, such as 3,2,1. Needed only where the file does not say which band is which."
+    return option(Kind.BANDS, "Red, green and blue bands", text, None, advanced=True)
+
+
+def gsd_option() -> Any:
+    text = "Metres on the ground for one pixel. Measured from the georeferencing unless given."
+    return option(Kind.NUMBER, "Ground resolution", text, None, minimum=0.001, maximum=1000, advanced=True)
+
+
+def model_option() -> Any:
+    return option(Kind.FOLDER, "Model", "A model folder. The bundled model is used unless one is given.", None, advanced=True)
+
+
+def device_option() -> Any:
+    text = "auto takes an NVIDIA card (cuda) or an Apple GPU (mps) if there is one, and otherwise the processor."
+    return option(Kind.CHOICE, "Device", text, "auto", choices=DEVICES, advanced=True)
+
+
+def extent_option() -> Any:
+    return option(Kind.EXTENT, "Extent to map", "Map only this rectangle.", None)
+
+
+def area_option() -> Any:
+    return option(Kind.POLYGONS, "Area to map", "Map only inside these polygons.", None)
+
+
+def analysed_area_option() -> Any:
+    text = "The ground that was looked at; outside it, an empty map says nothing. Written beside the result unless given."
+    return option(Kind.NEW_LAYER, "Analysed area", text, None, layer="analysed_area")

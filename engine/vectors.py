@@ -1,0 +1,68 @@
+"""Reading the polygons that users give: areas of interest, inventories, footprints."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pyogrio
+import pyproj
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio.features import rasterize
+
+from ..models.errors import InputError
+from .destinations import LayerPlace
+from .grid import Box
+from .ground import reproject
+
+
+class Layer(NamedTuple):
+    geometries: np.ndarray
+    fields: dict[str, np.ndarray]
+    crs: pyproj.CRS | None
+
+
+def read_layer(source: str, usual_name: str | None = None) -> Layer:
+    """A file of several layers must name one, unless one has the usual name."""
+    path, name = LayerPlace.parse(source)
+    try:
+        names = [name] if name else [name for name, kind in pyogrio.list_layers(path) if kind]
+        if len(names) > 1 and usual_name not in names:
+            raise InputError(f"{path.name} has the layers {', '.join(names)}; name one, as in \"{path}|layername={names[0]}\".")
+        about, _, geometries, columns = pyogrio.raw.read(path, layer=usual_name if len(names) > 1 else name or None, force_2d=True)
+    except (DataSourceError, DataLayerError) as error:
+        raise InputError(f"{source} is missing or not a vector layer; check the path and the layer's name.") from error
+    if geometries is None:
+        raise InputError(f"{source} is a table without geometry; choose a polygon layer.")
+    crs = pyproj.CRS(about["crs"]) if about["crs"] else None
+    return Layer(shapely.from_wkb(geometries, on_invalid="fix"), dict(zip(about["fields"], columns)), crs)
+
+
+def polygon_parts(geometries: np.ndarray) -> np.ndarray:
+    parts = shapely.get_parts(shapely.get_parts(geometries))
+    return parts[(shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)]
+
+
+def mended_polygons(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.CRS | None) -> np.ndarray:
+    """Valid single polygons in the target CRS, less any that cannot be expressed in it."""
+    parts = polygon_parts(geometries)
+    if len(parts) and source != target:
+        # A long straight edge is a curve in another CRS.
+        parts = reproject(shapely.segmentize(parts, np.maximum(shapely.length(parts), 1e-9) / 32), source, target)
+    return polygon_parts(shapely.make_valid(parts[np.isfinite(shapely.bounds(parts)).all(axis=1)], method="structure"))
+
+
+def read_polygons(source: str, crs: pyproj.CRS | None, usual_name: str | None = None) -> np.ndarray:
+    layer = read_layer(source, usual_name)
+    if len(layer.geometries) and shapely.get_dimensions(layer.geometries).max() in (0, 1):
+        raise InputError(f"{source} holds points or lines; choose a polygon layer.")
+    return mended_polygons(layer.geometries, layer.crs, crs)
+
+
+def burn(polygons: shapely.STRtree, box: Box) -> np.ndarray:
+    """The pixels of a box whose centres lie in polygons that are given in the grid's pixels."""
+    nearby = polygons.geometries[polygons.query(box.polygon)]
+    if not len(nearby):
+        return np.zeros(box.shape, bool)
+    return rasterize(nearby, box.shape, transform=(1, 0, box.left, 0, 1, box.top), dtype=np.uint8).view(bool)

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: networks, training and model folders. Knows no CRS."""

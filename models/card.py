@@ -1,0 +1,75 @@
+"""`model.json`: what a model is, read without importing torch."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .errors import ModelError
+
+FORMAT_VERSION = 1
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+LIGHT_FPN = "LightFPN"
+# Every supported network's coarsest stride divides this.
+STRIDE = 32
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a network wants a scene cut up. Each size is a multiple of `STRIDE`."""
+
+    block: int
+    halo: int
+    fixed: bool  # every window must be the full block and halo
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    name: str
+    architecture: str
+    encoder: str
+    anchors: list[float]
+    source_gsds: list[float]
+    task: str = "landslide"
+    mean: list[float] = field(default_factory=lambda: [0.485, 0.456, 0.406])
+    std: list[float] = field(default_factory=lambda: [0.229, 0.224, 0.225])
+    credits: list[str] = field(default_factory=list)
+    licence: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    parent: str | None = None
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def tiling(self) -> Tiling:
+        # Attention and global pooling tie other networks to about the window that they were trained on.
+        return Tiling(1024, 96, fixed=False) if self.architecture == LIGHT_FPN else Tiling(384, 64, fixed=True)
+
+    def write(self, folder: Path) -> None:
+        (folder / CARD_FILE).write_text(json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_card(folder: Path, task: str | None = None) -> ModelCard:
+    for name in (CARD_FILE, WEIGHTS_FILE):
+        if not (folder / name).is_file():
+            raise ModelError(f"{folder} has no {name}; choose a model folder that Aftermap wrote.")
+    try:
+        fields = json.loads((folder / CARD_FILE).read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise ModelError(f"The model in {folder} was made by a newer Aftermap; upgrade the plugin to use it.")
+        card = ModelCard(**fields)
+        if min(card.anchors) <= 0 or min(card.std) <= 0 or len(card.mean) != 3 or len(card.std) != 3:
+            raise ValueError("anchors and normalisation must be positive")
+    except (ValueError, TypeError, KeyError) as error:
+        raise ModelError(f"{folder / CARD_FILE} is damaged ({error}); copy the model folder again.") from error
+    if task and card.task != task:
+        raise ModelError(f"The model in {folder} is a {card.task} model; choose a {task} model.")
+    return card
+
+
+def fingerprint(folder: Path) -> str:
+    return hashlib.sha256((folder / CARD_FILE).read_bytes() + (folder / WEIGHTS_FILE).read_bytes()).hexdigest()

@@ -1,0 +1,84 @@
+"""A model folder as an OpenVINO graph, cached so that mapping on a CPU never imports torch."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from .card import ModelCard, fingerprint, read_card
+from .errors import ModelError
+from .progress import Progress
+from .quiet_openvino import openvino
+
+GRAPH_FILE = "graph.xml"
+_KEPT = 12
+_HERE = Path(__file__).parent
+
+
+def cached_graph(folder: Path, card: ModelCard, progress: Progress) -> Path:
+    cache = Path(os.environ.get("AFTERMAP_CACHE") or platformdirs.user_cache_dir("aftermap", appauthor=False)) / "graphs"
+    sources = b"".join(path.read_bytes() for path in (Path(__file__), *sorted(_HERE.glob("*/network.py"))))
+    entry = cache / hashlib.sha256(f"{fingerprint(folder)} {openvino.__version__}".encode() + sources).hexdigest()[:24]
+    if not (entry / GRAPH_FILE).exists():
+        progress.log("Preparing the model for this processor. This happens once.")
+        shutil.rmtree(entry, ignore_errors=True)
+        cache.mkdir(parents=True, exist_ok=True)
+        for old in sorted(cache.iterdir(), key=os.path.getmtime)[:-_KEPT]:
+            shutil.rmtree(old, ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=cache) as staging:
+            made = Path(staging) / "graph"
+            if "torch" in sys.modules:
+                _export(folder, card, made)
+            else:
+                _export_in_child(folder, made, progress)
+            with suppress(OSError):  # Another run got there first.
+                made.rename(entry)
+    entry.touch()
+    return entry / GRAPH_FILE
+
+
+def _export_in_child(folder: Path, target: Path, progress: Progress) -> None:
+    """torch never gives its memory back, so it gets a process of its own."""
+    command = [sys.executable, "-X", "utf8", str(_HERE.parent / "launch.py"), "models.export", str(folder), str(target)]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace") as child:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    complaint = child.communicate(timeout=0.1)[1]
+                    break
+                progress.check()
+        finally:
+            child.kill()
+    if child.returncode:
+        raise ModelError(complaint.strip().rpartition("\n")[2] or f"Preparing the model in {folder} failed; free some memory and try again.")
+
+
+def _export(folder: Path, card: ModelCard, target: Path) -> None:
+    import torch
+
+    from .landslide.network import OnPixels, load_segmenter
+
+    network = OnPixels(load_segmenter(folder, card)).eval()
+    side = card.tiling.block + 2 * card.tiling.halo if card.tiling.fixed else -1
+    example = torch.zeros(1, max(side, 64), max(side, 64), 3, dtype=torch.uint8)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        traced = torch.jit.trace(network, example, check_trace=False)
+        graph = openvino.convert_model(traced, example_input=example, input=[[1, side, side, 3]])
+    openvino.save_model(graph, target / GRAPH_FILE, compress_to_fp16=False)
+
+
+if __name__ == "__main__":
+    try:
+        _export(Path(sys.argv[1]), read_card(Path(sys.argv[1])), Path(sys.argv[2]))
+    except ModelError as error:
+        sys.exit(str(error))

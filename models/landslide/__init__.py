@@ -1,0 +1,1 @@
+"""SCALAR: scale-anchored inference and label-free adaptation."""

@@ -1,0 +1,20 @@
+"""GSD anchoring: show the network the ground at a scale that it was trained at."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+MOST_GROWTH = 2.0
+# Resampling blurs, which costs more than a scale this close to the anchor does.
+SAME_SCALE = 0.03
+
+
+def nearest_anchor(gsd: float, anchors: Sequence[float]) -> float:
+    return min(anchors, key=lambda anchor: abs(math.log(gsd / anchor)))
+
+
+def zoom_to_anchor(gsd: float, anchor: float) -> float:
+    """The factor on an image's width. Shrinking has no bound: centimetre imagery needs it."""
+    zoom = min(gsd / anchor, MOST_GROWTH)
+    return 1.0 if abs(math.log(zoom)) < SAME_SCALE else zoom

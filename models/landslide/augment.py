@@ -1,0 +1,129 @@
+"""What other places, seasons, sensors and processing chains do to the look of the ground.
+
+The labelled imagery comes from a few green valleys, so nearly all that a model knows about
+anywhere else comes from here.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..chance import Chance
+from .sampler import Batch
+from .tiles import BACKGROUND, LANDSLIDE, NODATA
+
+
+def _grey(rgb: Tensor) -> Tensor:
+    return rgb.mean(1, keepdim=True)
+
+
+def _soften(image: Tensor) -> Tensor:
+    return functional.avg_pool2d(image, 3, 1, 1, count_include_pad=False)
+
+
+def _earth_colour(chance: Chance, least_warmth: float) -> Tensor:
+    """A tint of about unit brightness, from blue-grey rock to red soil."""
+    warmth = chance.uniform(least_warmth, 0.3)
+    return torch.cat([1 + warmth, 1 + chance.uniform(-0.06, 0.05), 1 - warmth], 1)
+
+
+def mosaic(batch: Batch, chance: Chance) -> Batch:
+    """Fill nodata from other crops, or the frame around a small tile would give its landslide away."""
+    filled = chance.happens(0.65)
+    size = batch.rgb.shape[-1]
+    for images, pixels in ((1, size // 2), (2, size // 4)):
+        batch = batch.where(filled & (batch.labels == NODATA), batch.rolled(images, pixels))
+    return batch
+
+
+def paste_landslides(batch: Batch, donor: Batch, chosen: Tensor) -> Batch:
+    """ClassMix: the donor's landslide pixels, with their labels, on the chosen crops."""
+    pasted = chosen & (donor.labels == LANDSLIDE) & (batch.labels != NODATA)
+    rgb = torch.lerp(batch.rgb, donor.rgb, _soften(pasted.float()))
+    return Batch(rgb, batch.labels.masked_fill(pasted, LANDSLIDE))
+
+
+def _plant_cover(smooth: Tensor) -> Tensor:
+    greenness = (smooth[:, 1:2] - smooth[:, :1]) / (_grey(smooth) + 0.05)
+    return (greenness * 8 + 0.3).clamp(0, 1)
+
+
+def _overgrow(batch: Batch, chance: Chance) -> Batch:
+    """Scars turned to grass. The data has no smooth, sunlit, green slopes, which otherwise pass for landslides."""
+    green = torch.cat([chance.uniform(0.75, 0.97), chance.uniform(1.1, 1.25), chance.uniform(0.7, 1.0)], 1)
+    grass = _grey(batch.rgb) ** chance.uniform(0.7, 1) * green * chance.uniform(0.55, 0.9)
+    grown = Batch(grass, batch.labels.masked_fill(batch.labels == LANDSLIDE, BACKGROUND))
+    return batch.where(chance.happens(0.05), grown)
+
+
+def _other_ground(batch: Batch, chance: Chance) -> Tensor:
+    rgb = batch.rgb
+    smooth = _soften(rgb)
+    plants = _plant_cover(smooth)
+    dry_plants = _grey(rgb) * _earth_colour(chance, 0.05) * chance.factor(0.85, 1.3)
+    rgb = torch.lerp(rgb, dry_plants, plants * chance.happens(0.2) * chance.uniform(0.3, 0.9))
+    # All bare ground changes colour alike, so that colour alone does not make a landslide.
+    soil = _grey(rgb) * _earth_colour(chance, -0.08) * chance.factor(0.7, 1.3)
+    rgb = torch.lerp(rgb, soil, (1 - plants) * chance.happens(0.35) * chance.uniform(0.3, 1))
+    # Wet scars are far darker than those in the data. Only their bright, bare parts dim, or shadows would pass for scars.
+    bright = (_grey(smooth) / _grey(smooth).mean((2, 3), keepdim=True).clamp(min=0.05) - 0.8).clamp(0, 1)
+    scars = _soften((batch.labels == LANDSLIDE).float()) * (1 - plants) * bright
+    scar = _grey(rgb) * _earth_colour(chance, 0) * chance.factor(0.5, 1.0)
+    return torch.lerp(rgb, scar, scars * chance.happens(0.2))
+
+
+def _other_weather(batch: Batch, chance: Chance) -> Batch:
+    size = batch.rgb.shape[-1]
+    relief = chance.field(size, (4, 8, 16))
+    relief = torch.where(chance.happens(0.5), relief, 1.6 - 2 * chance.field(size, (6, 12, 24, 48)).abs())  # ridges
+    rgb = batch.rgb * (relief * chance.happens(0.3) * chance.uniform(0, 0.3)).exp()
+    shadow = ((relief - 0.7) * 5).clamp(0, 1) * chance.happens(0.15)
+    rgb = rgb * (1 - shadow * chance.uniform(0.3, 0.9))
+    haze = chance.happens(0.3) * chance.uniform(0, 0.5) * (1 + 0.2 * relief)
+    rgb = torch.lerp(rgb, chance.uniform(0.45, 0.9) * chance.factor(0.92, 1.08, 3), haze.clamp(0, 0.7))
+    billows = chance.field(size, (4, 8, 16, 32, 64))
+    cloud = ((billows - chance.uniform(0.5, 1.6)) * chance.factor(0.5, 1.5)).clamp(0, 1) * chance.happens(0.08)
+    cloud_colour = (chance.uniform(0.5, 0.8) + 0.08 * billows) * chance.factor(0.97, 1.03, 3)
+    hidden = (cloud > 0.7) & (batch.labels != NODATA)
+    return Batch(torch.lerp(rgb, cloud_colour, cloud), batch.labels.masked_fill(hidden, BACKGROUND))
+
+
+def jitter_colour(batch: Batch, chance: Chance, strength: float = 1.0) -> Tensor:
+    """Exposure, white balance, saturation, tone curve and contrast stretch."""
+    amount = strength * chance.uniform(0.2, 1.3).clamp(max=1)
+    seen = (batch.labels != NODATA).float()
+    rgb = torch.lerp(_grey(batch.rgb), batch.rgb, chance.factor(0.55, 1.9) ** amount)
+    rgb = rgb.clamp(1e-4, 2) ** (chance.factor(0.65, 1.55) * chance.factor(0.92, 1.08, 3)) ** amount
+    mean = (_grey(rgb) * seen).sum((2, 3), keepdim=True) / seen.sum((2, 3), keepdim=True).clamp(min=1)
+    # Far enough to burn out bright scars, as the stretches of drone software do.
+    contrast = chance.factor(0.6, 1.6) * torch.where(chance.happens(0.25), chance.factor(1.2, 2.2), 1.0)
+    rgb = mean + (rgb - mean) * contrast**amount
+    rgb = rgb * (chance.factor(0.55, 1.6) * chance.factor(0.85, 1.18, 3)) ** amount
+    return (rgb + chance.uniform(-0.03, 0.03, 3) * amount).clamp(0, 1)
+
+
+def jitter_sharpness(rgb: Tensor, chance: Chance) -> Tensor:
+    """From over-sharpened to imagery sold at a quarter of its true pixel size, with sensor noise."""
+    soft = _soften(rgb)
+    kind = chance.uniform()
+    rgb = torch.lerp(rgb, soft, torch.where(kind < 0.55, chance.uniform(-1, 1), 0.0))
+    coarse = functional.interpolate(functional.avg_pool2d(rgb, 4), scale_factor=4.0, mode="bicubic")
+    rgb = torch.where(kind > 0.82, torch.lerp(soft, _soften(coarse), chance.uniform(0, 1.4).clamp(max=1)), rgb)
+    noise = chance.normal(1, *rgb.shape[2:]) * chance.happens(0.3) * chance.uniform(0, 0.025)
+    return (rgb + noise).clamp(0, 1)
+
+
+def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
+    return Batch(rgb.masked_fill(labels == NODATA, 0), labels)
+
+
+def disguise(batch: Batch, chance: Chance) -> Batch:
+    """The whole chain, on all but a few crops."""
+    batch = mosaic(batch, chance)
+    changed = paste_landslides(batch, batch.rolled(3), chance.happens(0.08))
+    changed = _other_weather(_overgrow(Batch(_other_ground(changed, chance), changed.labels), chance), chance)
+    rgb = jitter_sharpness(jitter_colour(changed, chance), chance)
+    too_dark_to_tell = (_soften(_grey(rgb)) < 0.03) & (changed.labels == LANDSLIDE)
+    return batch.where(chance.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, BACKGROUND)))

@@ -1,0 +1,31 @@
+"""A network's logits and IoU on tiles, while it is in torch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from ..card import STRIDE
+from .network import OnPixels, Segmenter
+from .optimiser import mixed_precision
+from .tiles import LANDSLIDE, UNMAPPED, Tile
+
+
+def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
+    rows, columns = rgb.shape[:2]
+    padded = np.pad(rgb, ((0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)))
+    device = network.mean.device
+    with torch.no_grad(), mixed_precision(device):
+        logits = OnPixels(network)(torch.from_numpy(padded)[None].to(device))
+    return logits[0, 0, :rows, :columns].float().cpu().numpy()
+
+
+def pooled_iou(network: Segmenter, tiles: Sequence[Tile]) -> float:
+    both = either = 0
+    for tile in tiles:
+        flagged = (tile_logits(network, tile.rgb) > 0) & (tile.labels < UNMAPPED)
+        both += np.count_nonzero(flagged & (tile.labels == LANDSLIDE))
+        either += np.count_nonzero(flagged | (tile.labels == LANDSLIDE))
+    return float(both / max(either, 1))

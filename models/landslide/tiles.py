@@ -1,0 +1,45 @@
+"""Imagery with a label for each pixel, as training and adaptation hold it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .anchors import MOST_GROWTH, nearest_anchor, zoom_to_anchor
+
+# Only the first two count in a loss. Unmapped ground is seen but has no label; nodata is black.
+BACKGROUND, LANDSLIDE, UNMAPPED, NODATA = range(4)
+
+
+@dataclass(frozen=True)
+class Tile:
+    rgb: np.ndarray  # uint8, rows x columns x 3
+    labels: np.ndarray  # uint8, rows x columns
+    gsd: float
+
+    def at_anchor(self, anchor: float) -> Tile:
+        zoom = zoom_to_anchor(self.gsd, anchor)
+        if zoom == 1:
+            return self
+        rows, columns = self.labels.shape
+        size = (max(1, round(columns * zoom)), max(1, round(rows * zoom)))
+        rgb = cv2.resize(self.rgb, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+        labels = cv2.resize(self.labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        rgb[labels == NODATA] = 0
+        return Tile(rgb, labels, self.gsd / zoom)
+
+    def at_anchors(self, anchors: Sequence[float]) -> list[Tile]:
+        """This tile at its nearest anchor, and at each other one that it can reach."""
+        nearest = nearest_anchor(self.gsd, anchors)
+        return [self.at_anchor(anchor) for anchor in anchors if anchor == nearest or self.gsd / anchor <= MOST_GROWTH]
+
+
+@dataclass(frozen=True)
+class TileGroup:
+    """Tiles that together get `share` of the crops, however many they are."""
+
+    tiles: Sequence[Tile]
+    share: float = 1.0

@@ -1,0 +1,76 @@
+"""A model made ready for inference on a device, and kept warm between jobs."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from .card import ModelCard, fingerprint
+from .progress import Progress
+
+
+class Runner(Protocol):
+    description: str
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        """Bytes, rows x columns x bands, to logits, outputs x rows x columns. Any thread may call it."""
+
+
+class OpenVinoRunner:
+    """OpenVINO picks bfloat16 or half precision where the processor has it."""
+
+    # Two windows in flight hide each other's serial stretches; more would only cost memory.
+    STREAMS = 2
+
+    def __init__(self, folder: Path, card: ModelCard, progress: Progress) -> None:
+        from .export import cached_graph
+        from .quiet_openvino import openvino
+
+        settings = {"NUM_STREAMS": self.STREAMS, "ENABLE_CPU_PINNING": False}
+        compiled = openvino.Core().compile_model(cached_graph(folder, card, progress), "CPU", settings)
+        self.description = f"CPU (OpenVINO, {compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()})"
+        self._idle: queue.LifoQueue[openvino.InferRequest] = queue.LifoQueue()
+        for _ in range(self.STREAMS):
+            self._idle.put(compiled.create_infer_request())
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        request = self._idle.get()
+        try:
+            request.start_async(pixels[None], share_inputs=True)
+            request.wait()
+            return request.get_output_tensor().data[0].copy()
+        finally:
+            self._idle.put(request)
+
+
+class TorchRunner:
+    def __init__(self, folder: Path, card: ModelCard, device: str) -> None:
+        import torch
+
+        from .landslide.network import OnPixels, load_segmenter
+
+        self._device = device
+        self._network = OnPixels(load_segmenter(folder, card)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._lock = threading.Lock()
+        self.description = f"CUDA ({torch.cuda.get_device_name()}, f16)" if device == "cuda" else f"{device.upper()} (torch, f32)"
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        import torch
+
+        with self._lock, torch.inference_mode(), torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"):
+            return self._network(torch.from_numpy(pixels)[None].to(self._device))[0].float().cpu().numpy()
+
+
+_warm: dict[tuple[str, str], Runner] = {}
+
+
+def load_runner(folder: Path, card: ModelCard, device: str, progress: Progress) -> Runner:
+    key = (fingerprint(folder), device)
+    if key not in _warm:
+        _warm.clear()
+        _warm[key] = OpenVinoRunner(folder, card, progress) if device == "cpu" else TorchRunner(folder, card, device)
+    return _warm[key]

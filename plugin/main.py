@@ -1,0 +1,29 @@
+"""The object that QGIS loads and unloads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import QgsApplication
+
+from ..processing_provider.provider import AftermapProvider
+
+
+class AftermapPlugin:
+    def __init__(self, iface: Any) -> None:
+        self._iface = iface
+        self._provider: AftermapProvider | None = None
+
+    def initProcessing(self) -> None:
+        """All that `qgis_process` calls."""
+        if self._provider is None:
+            self._provider = AftermapProvider()
+            QgsApplication.processingRegistry().addProvider(self._provider)
+
+    def initGui(self) -> None:
+        self.initProcessing()
+
+    def unload(self) -> None:
+        if self._provider is not None:
+            QgsApplication.processingRegistry().removeProvider(self._provider)
+            self._provider = None

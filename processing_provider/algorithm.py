@@ -1,0 +1,117 @@
+"""Any job as a Processing algorithm."""
+
+from __future__ import annotations
+
+import html
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from ..engine.destinations import LayerPlace, check_destinations
+from ..engine.jobs.common import RESOURCES
+from ..engine.options import Job, Kind, Raster
+from ..models.errors import AftermapError, Cancelled
+from .inputs import export_features, read_input
+from .layer_outputs import LayerOutput
+from .parameters import make_parameter
+from .styling import dress_on_load
+from .worker_client import WORKERS
+
+
+@contextmanager
+def _as_processing_errors() -> Iterator[None]:
+    try:
+        yield
+    except AftermapError as error:
+        raise QgsProcessingException(str(error)) from None
+
+
+class JobAlgorithm(QgsProcessingAlgorithm):
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+        self._options = job.options.declared()
+
+    def createInstance(self) -> JobAlgorithm:
+        return type(self)(self._job)
+
+    def name(self) -> str:
+        return self._job.name
+
+    def displayName(self) -> str:
+        return self._job.title
+
+    def shortHelpString(self) -> str:
+        return "".join(f"<p>{html.escape(paragraph, quote=False)}</p>" for paragraph in self._job.help.split("\n\n"))
+
+    def icon(self) -> QIcon:
+        return QIcon(str(RESOURCES / "icons" / "aftermap.svg"))
+
+    def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
+        for option in self._options:
+            self.addParameter(make_parameter(option))
+        for name, label in self._job.figures.items():
+            self.addOutput(QgsProcessingOutputNumber(name.upper(), label))
+
+    def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
+        """QGIS would call a missing file an "incorrect parameter value"."""
+        try:
+            for option in self._options:
+                if option.kind is Kind.RASTER:
+                    read_input(self, option, parameters, context)
+        except AftermapError as error:
+            return False, str(error)
+        return super().checkParameterValues(parameters, context)
+
+    def prepareAlgorithm(self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> bool:
+        with _as_processing_errors():
+            self._values = {option.name: read_input(self, option, parameters, context) for option in self._options if not option.is_output}
+            self._layers = {option.name: LayerOutput(option, parameters, context) for option in self._options if option.kind is Kind.NEW_LAYER}
+            for layer in self._layers.values():
+                if layer.skipped and (main := self._layers["output"].file):
+                    layer.file = main.beside(layer.option.layer)
+            # The worker sees only copies of these, so it cannot tell that an output would replace one.
+            vectors = [self.parameterAsVectorLayer(parameters, option.name.upper(), context) for option in self._options if option.kind is Kind.POLYGONS]
+            sources = [LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"]
+            check_destinations([layer.file for layer in self._layers.values() if layer.file], sources)
+        return True
+
+    def processAlgorithm(self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
+        with _as_processing_errors(), tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
+            try:
+                return self._run(parameters, context, feedback, Path(scratch))
+            except Cancelled:
+                context.setLayersToLoadOnCompletion({})
+                feedback.pushInfo("Cancelled. Nothing was written.")
+                return {}
+
+    def _run(self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path) -> dict[str, Any]:
+        values, outputs = dict(self._values), {}
+        for option in self._options:
+            if option.kind is Kind.POLYGONS and values[option.name] is not None:
+                values[option.name] = export_features(values[option.name], scratch / f"{option.name}.gpkg", context, feedback)
+            elif option.kind is Kind.NEW_LAYER:
+                values[option.name] = str(self._layers[option.name].place(scratch))
+            elif option.is_output and (path := self.parameterAsFileOutput(parameters, option.name.upper(), context)):
+                values[option.name] = outputs[option.name] = str(Path(path).absolute())
+        result = WORKERS.run({"job": self._job.name, "options": values, "scratch": str(scratch)}, feedback)
+
+        outputs.update({name: layer.deliver(self, parameters, context, scratch) for name, layer in self._layers.items()})
+        imagery = [value for value in self._values.values() if isinstance(value, Raster)]
+        group = f"{self._job.title}: {Path(imagery[0].path).stem}" if imagery else ""
+        for depth, option in enumerate(self._options):
+            if option.layer and outputs.get(option.name):
+                dress_on_load(context, outputs[option.name], option.layer, result["provenance"], group, -depth)
+        outputs.update({name: result.get(name) for name in self._job.figures})
+        return {name.upper(): value for name, value in outputs.items() if value is not None}

@@ -1,0 +1,65 @@
+"""A job's options as Processing parameters."""
+
+from __future__ import annotations
+
+import html
+
+from qgis.core import (
+    QgsProcessing,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+)
+
+from ..engine.options import Kind, Option
+
+_POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
+
+
+def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
+    parameter = _by_kind(option)
+    parameter.setHelp(html.escape(option.help, quote=False))
+    if option.default in (None, ()):
+        parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagOptional)
+    if option.advanced:
+        parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
+    return parameter
+
+
+def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
+    named = (option.name.upper(), option.label)
+    default = None if option.required else option.default
+    if option.kind in (Kind.NUMBER, Kind.INTEGER):
+        types = QgsProcessingParameterNumber.Type
+        number = QgsProcessingParameterNumber(*named, types.Double if option.kind is Kind.NUMBER else types.Integer, default)
+        if option.minimum is not None:
+            number.setMinimum(option.minimum)
+        if option.maximum is not None:
+            number.setMaximum(option.maximum)
+        return number
+    return {
+        Kind.RASTER: lambda: QgsProcessingParameterRasterLayer(*named),
+        Kind.RASTERS: lambda: QgsProcessingParameterMultipleLayers(*named, QgsProcessing.SourceType.TypeRaster),
+        Kind.POLYGONS: lambda: QgsProcessingParameterFeatureSource(*named, [_POLYGONS]),
+        Kind.EXTENT: lambda: QgsProcessingParameterExtent(*named),
+        Kind.BANDS: lambda: QgsProcessingParameterString(*named),
+        Kind.TEXT: lambda: QgsProcessingParameterString(*named, default),
+        Kind.BOOLEAN: lambda: QgsProcessingParameterBoolean(*named, default),
+        Kind.CHOICE: lambda: QgsProcessingParameterEnum(*named, list(option.choices), False, default, usesStaticStrings=True),
+        Kind.FOLDER: lambda: QgsProcessingParameterFile(*named, QgsProcessingParameterFile.Behavior.Folder),
+        Kind.NEW_LAYER: lambda: QgsProcessingParameterFeatureSink(*named, _POLYGONS),
+        Kind.NEW_RASTER: lambda: QgsProcessingParameterRasterDestination(*named, createByDefault=False),
+        Kind.NEW_REPORT: lambda: QgsProcessingParameterFileDestination(*named, "HTML files (*.html)"),
+        Kind.NEW_FOLDER: lambda: QgsProcessingParameterFolderDestination(*named),
+    }[option.kind]()

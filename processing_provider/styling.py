@@ -1,0 +1,35 @@
+"""How results look when they arrive in the project."""
+
+from __future__ import annotations
+
+from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProcessingFeedback, QgsProcessingLayerPostProcessorInterface
+
+from ..engine.jobs.common import RESOURCES
+
+# QGIS does not keep a post-processor's Python half alive, and the algorithm is gone before it runs.
+_waiting: list[Dresser] = []
+
+
+class Dresser(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: str, provenance: str) -> None:
+        super().__init__()
+        self._style, self._provenance = style, provenance
+        self._done = False
+        _waiting[:] = [*(dresser for dresser in _waiting if not dresser._done), self]
+
+    def postProcessLayer(self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+        # A GeoPackage carries the style itself, or a later one that the user saved over it.
+        if ".gpkg|" not in layer.source().lower():
+            layer.loadNamedStyle(str(RESOURCES / "styles" / f"{self._style}.qml"))
+        metadata = layer.metadata()
+        metadata.setAbstract(self._provenance)
+        layer.setMetadata(metadata)
+        self._done = True
+
+
+def dress_on_load(context: QgsProcessingContext, source: str, style: str, provenance: str, group: str, height: int) -> None:
+    if context.willLoadLayerOnCompletion(source):
+        details = context.layerToLoadOnCompletionDetails(source)
+        details.setPostProcessor(Dresser(style, provenance))
+        details.groupName = group
+        details.layerSortKey = height

@@ -1,0 +1,53 @@
+"""The layout of the labelled imagery that docs/development.md describes."""
+
+from __future__ import annotations
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.inventory import picture_tile, scene_tiles
+from ..engine.scene import Scene
+from ..engine.vectors import read_layer
+from ..models.landslide.tiles import Tile
+from ..models.progress import Progress
+
+PICTURE_GSDS = {"bijie": 0.8, "hokkaido": 3.0}
+
+
+@dataclass(frozen=True)
+class Data:
+    root: Path
+    split: str
+
+    def pictures(self, name: str, pattern: str = "*") -> list[tuple[Path, Path]]:
+        folder = self.root / "landslide" / name / self.split
+        return [(image, folder / "masks" / f"{image.stem}.png") for image in sorted((folder / "images").glob(f"{pattern}.jpg"))]
+
+    def picture_tiles(self, name: str, pattern: str = "*") -> list[Tile]:
+        return [picture_tile(image, mask, PICTURE_GSDS[name], Progress()) for image, mask in self.pictures(name, pattern)]
+
+    @property
+    def jiuzhaigou(self) -> Path:
+        return self.root / "landslide" / "jiuzhaigou" / "scene.tif"
+
+    def jiuzhaigou_reference(self) -> tuple[np.ndarray, np.ndarray]:
+        """The landslides, and this split's mapped area."""
+        reference = self.jiuzhaigou.with_name("reference.gpkg")
+        mapped = read_layer(f"{reference}|layername=mapped_area")
+        return read_layer(f"{reference}|layername=landslides").geometries, mapped.geometries[mapped.fields["split"] == self.split]
+
+    def jiuzhaigou_tiles(self, finest_anchor: float) -> list[Tile]:
+        with Scene(str(self.jiuzhaigou)) as scene:
+            return list(scene_tiles(scene, *self.jiuzhaigou_reference(), finest_anchor, Progress()))
+
+    def xbd_images(self, date: str) -> dict[str, list[Path]]:
+        """The "pre" or the "post" tiles, by event."""
+        images: dict[str, list[Path]] = {}
+        with (self.root / "damage" / "tiles.csv").open(encoding="utf-8") as table:
+            for row in csv.DictReader(table):
+                if row["split"] == self.split:
+                    images.setdefault(row["event"], []).append(self.root / "damage" / row["event"] / f"{row['tile']}_{date}.tif")
+        return images

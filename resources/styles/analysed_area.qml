@@ -1,0 +1,21 @@
+<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
+<qgis version="3.34.0" styleCategories="Symbology|Fields">
+  <renderer-v2 type="singleSymbol">
+    <symbols>
+      <symbol type="fill" name="0" alpha="1">
+        <layer class="SimpleFill" enabled="1">
+          <Option type="Map">
+            <Option type="QString" name="style" value="no"/>
+            <Option type="QString" name="outline_color" value="86,180,233,255"/>
+            <Option type="QString" name="outline_style" value="dash"/>
+            <Option type="QString" name="outline_width" value="0.5"/>
+          </Option>
+        </layer>
+      </symbol>
+    </symbols>
+  </renderer-v2>
+  <aliases>
+    <alias field="area_m2" name="Area (m²)"/>
+  </aliases>
+  <layerGeometryType>2</layerGeometryType>
+</qgis>

@@ -1,0 +1,26 @@
+<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
+<qgis version="3.34.0" styleCategories="Symbology|Fields|MapTips">
+  <renderer-v2 type="singleSymbol">
+    <symbols>
+      <symbol type="fill" name="0" alpha="1">
+        <layer class="SimpleFill" enabled="1">
+          <Option type="Map">
+            <Option type="QString" name="color" value="255,110,0,70"/>
+            <Option type="QString" name="outline_color" value="255,80,0,255"/>
+            <Option type="QString" name="outline_width" value="0.45"/>
+            <Option type="QString" name="joinstyle" value="round"/>
+          </Option>
+        </layer>
+      </symbol>
+    </symbols>
+  </renderer-v2>
+  <aliases>
+    <alias field="area_m2" name="Area (m²)"/>
+    <alias field="perim_m" name="Perimeter (m)"/>
+    <alias field="confidence" name="Confidence"/>
+    <alias field="det_method" name="Detection method"/>
+    <alias field="reviewed" name="Reviewed"/>
+  </aliases>
+  <mapTip enabled="1">Landslide, [% format_number("area_m2", 0) %] m², confidence [% format_number("confidence", 2) %]</mapTip>
+  <layerGeometryType>2</layerGeometryType>
+</qgis>
