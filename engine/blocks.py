@@ -32,14 +32,22 @@ def area_of_interest(scene: Scene, grid: Grid, extent: Extent | None, polygons: 
     """In the grid's pixels; None for the whole scene."""
     limits = []
     if extent:
-        limits.append(mended_polygons(np.array([shapely.box(*extent[:4])]), pyproj.CRS(extent.crs) if extent.crs else None, scene.crs))
+        limits.append(
+            mended_polygons(
+                np.array([shapely.box(*extent[:4])]), pyproj.CRS(extent.crs) if extent.crs else None, scene.crs
+            )
+        )
     if polygons:
         limits.append(read_polygons(polygons, scene.crs))
     if not limits:
         return None
-    area = shapely.intersection_all([grid.box.polygon, *(shapely.union_all(apply_affine(limit, ~grid.transform)) for limit in limits)])
+    area = shapely.intersection_all(
+        [grid.box.polygon, *(shapely.union_all(apply_affine(limit, ~grid.transform)) for limit in limits)]
+    )
     if area.area == 0:
-        raise InputError(f"The area to map does not overlap {scene.name}; check its place and its CRS, or leave it out.")
+        raise InputError(
+            f"The area to map does not overlap {scene.name}; check its place and its CRS, or leave it out."
+        )
     return area
 
 
@@ -56,7 +64,9 @@ def run_blocks(function: Callable[[Item], Answer], items: Sequence[Item], progre
             for index in range(len(items)):
                 answer = running.popleft().result()
                 progress.advance((index + 1) / len(items))
-                running.extend(pool.submit(function, item) for item in items[index + 2 * THREADS : index + 2 * THREADS + 1])
+                running.extend(
+                    pool.submit(function, item) for item in items[index + 2 * THREADS : index + 2 * THREADS + 1]
+                )
                 yield answer
         finally:
             pool.shutdown(cancel_futures=True)

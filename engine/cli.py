@@ -34,14 +34,20 @@ _BY_KIND: dict[Kind, dict[str, Any]] = {
 
 def _add_argument(parser: argparse.ArgumentParser, option: Option) -> None:
     settings = dict(_BY_KIND.get(option.kind, {"metavar": "FILE"}))
-    default = "" if option.required or option.default in (None, ()) or option.default is False else f" Default: {option.default}."
+    default = (
+        ""
+        if option.required or option.default in (None, ()) or option.default is False
+        else f" Default: {option.default}."
+    )
     settings["help"] = f"{option.label}. {option.help}{default}".replace("%", "%%")
     if option.choices:
         settings["choices"] = option.choices
     if option.positional:
         parser.add_argument(option.name, **{**settings, "metavar": option.positional})
     else:
-        parser.add_argument(*(["-o"] if option.name == "output" else []), option.flag, required=option.required, **settings)
+        parser.add_argument(
+            *(["-o"] if option.name == "output" else []), option.flag, required=option.required, **settings
+        )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -60,7 +66,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The log goes to standard error, and the result's figures to standard output as JSON."""
     values = vars(build_parser().parse_args(arguments))
     job = values.pop("job")
-    with tqdm(total=100, disable=None, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}") as bar:
+    with tqdm(
+        total=100, disable=None, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    ) as bar:
         progress = Progress(
             lambda percent: bar.update(percent - bar.n),
             lambda text: bar.write(text, sys.stderr),

@@ -18,15 +18,25 @@ _BANDS_OPTION = "the option 'Red, green and blue bands' (--bands), such as 3,2,1
 
 def choose_bands(dataset: DatasetReader, name: str, given: Sequence[int] | None) -> list[int]:
     if dataset.count < 3 or dataset.dtypes[0].startswith("complex"):
-        kind = "is a palette image" if ColorInterp.palette in dataset.colorinterp else f"has {dataset.count} band(s) of {dataset.dtypes[0]}"
-        raise InputError(f"{name} {kind}, so it is not a colour photograph; use imagery with red, green and blue bands.")
+        kind = (
+            "is a palette image"
+            if ColorInterp.palette in dataset.colorinterp
+            else f"has {dataset.count} band(s) of {dataset.dtypes[0]}"
+        )
+        raise InputError(
+            f"{name} {kind}, so it is not a colour photograph; use imagery with red, green and blue bands."
+        )
     if given:
         if max(given) > dataset.count:
             raise InputError(f"{name} has only {dataset.count} bands; correct {_BANDS_OPTION}.")
         return list(given)
     # Descriptions go first: GDAL tags the bands of any 8-bit TIFF as RGB unless told not to.
     described = [
-        [band for band, text in zip(dataset.indexes, dataset.descriptions) if re.fullmatch(pattern, (text or "").strip().lower())]
+        [
+            band
+            for band, text in zip(dataset.indexes, dataset.descriptions)
+            if re.fullmatch(pattern, (text or "").strip().lower())
+        ]
         for pattern in _DESCRIPTIONS
     ]
     tagged = [

@@ -35,7 +35,9 @@ class LayerPlace(NamedTuple):
         return self.path.suffix.lower() == ".gpkg"
 
     def beside(self, name: str) -> LayerPlace:
-        return LayerPlace(self.path if self.is_geopackage else self.path.with_name(f"{self.path.stem}_{name}{self.path.suffix}"), name)
+        return LayerPlace(
+            self.path if self.is_geopackage else self.path.with_name(f"{self.path.stem}_{name}{self.path.suffix}"), name
+        )
 
     def overlaps(self, other: LayerPlace) -> bool:
         apart = self.is_geopackage and self.name and other.name and self.name.lower() != other.name.lower()
@@ -47,7 +49,9 @@ def check_destinations(outputs: Iterable[LayerPlace], inputs: Iterable[LayerPlac
     taken = list(inputs)
     for place in outputs:
         if any(place.overlaps(other) for other in taken):
-            raise OutputError(f"{place.path} is also an input or another output of this run; choose another name for the output.")
+            raise OutputError(
+                f"{place.path} is also an input or another output of this run; choose another name for the output."
+            )
         taken.append(place)
         if not place.path.parent.is_dir():
             raise OutputError(f"The folder {place.path.parent} does not exist; create it, or choose another output.")
@@ -58,24 +62,34 @@ def check_destinations(outputs: Iterable[LayerPlace], inputs: Iterable[LayerPlac
                 raise PermissionError(errno.EACCES, "it is read-only")
 
 
+def check_new_folder(folder: Path, inputs: Iterable[LayerPlace]) -> None:
+    if any(LayerPlace(folder, "").overlaps(other) for other in inputs):
+        raise OutputError(f"{folder} is also an input of this run; choose another folder for the output.")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    with writing(folder):
+        tempfile.TemporaryFile(dir=nearest).close()
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OutputError(f"{path} cannot be written ({error.strerror or error}); free some space, close it, or choose another place.") from error
+        raise OutputError(
+            f"{path} cannot be written ({error.strerror or error}); free some space, close it, or choose another place."
+        ) from error
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
+def staged(path: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
     """A private twin of `path` to write to. It and its side files take their names only on success."""
     with writing(path), tempfile.TemporaryDirectory(prefix=".aftermap-", dir=path.parent) as staging:
         yield Path(staging) / path.name
         made = {file.name for file in Path(staging).iterdir()}
         for name in made:
-            os.replace(Path(staging) / name, path.parent / name)
+            (Path(staging) / name).replace(path.parent / name)
         # An index, overview or statistics file of the old content would be read as this one's.
-        stale = {f"{path.name}.aux.xml", f"{path.name}.ovr"}
+        stale = {*stale, f"{path.name}.aux.xml", f"{path.name}.ovr"}
         if path.suffix.lower() == ".shp":
             stale |= {path.with_suffix(suffix).name for suffix in (".qix", ".sbn", ".sbx", ".prj")}
         for name in stale - made:
@@ -85,3 +99,8 @@ def staged(path: Path) -> Iterator[Path]:
 def put_in_place(made: Path, path: Path) -> None:
     with staged(path) as twin:
         shutil.move(made, twin)
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged(path) as twin:
+        twin.write_text(text, encoding="utf-8")

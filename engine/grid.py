@@ -32,11 +32,18 @@ class Box(NamedTuple):
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
     def clipped(self, other: Box) -> Box:
-        return Box(max(self.left, other.left), max(self.top, other.top), min(self.right, other.right), min(self.bottom, other.bottom))
+        return Box(
+            max(self.left, other.left),
+            max(self.top, other.top),
+            min(self.right, other.right),
+            min(self.bottom, other.bottom),
+        )
 
     def within(self, outer: Box) -> tuple[slice, slice]:
         """This box's place in an array that holds `outer`."""
-        return slice(self.top - outer.top, self.bottom - outer.top), slice(self.left - outer.left, self.right - outer.left)
+        return slice(self.top - outer.top, self.bottom - outer.top), slice(
+            self.left - outer.left, self.right - outer.left
+        )
 
 
 class Block(NamedTuple):
@@ -59,13 +66,16 @@ class Grid:
         return Box(0, 0, self.width, self.height)
 
     def blocks(self, tiling: Tiling) -> Iterator[Block]:
+        # Windows reach past the scene's edge, since in training an edge is followed by nodata.
         left, top = -self.phase[0], -self.phase[1]
         lattice = Box(left, top, self.width + (left - self.width) % STRIDE, self.height + (top - self.height) % STRIDE)
         for upper, lower in _spans(lattice.top, lattice.bottom, tiling):
             for start, end in _spans(lattice.left, lattice.right, tiling):
                 core = Box(start, upper, end, lower)
                 window = core.grown(tiling.halo)
-                yield Block(core.clipped(self.box), window if tiling.fixed else window.clipped(lattice))
+                yield Block(
+                    core.clipped(self.box), window if tiling.fixed else window.clipped(lattice.grown(STRIDE // 2))
+                )
 
 
 def _spans(start: int, end: int, tiling: Tiling) -> list[tuple[int, int]]:

@@ -26,7 +26,9 @@ def reproject(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.
     try:
         return apply_transformer(geometries, pyproj.Transformer.from_crs(source, target, always_xy=True))
     except pyproj.exceptions.ProjError as error:
-        raise InputError(f"There is no way from {source.name} to {target.name}; give both layers a CRS on the Earth.") from error
+        raise InputError(
+            f"There is no way from {source.name} to {target.name}; give both layers a CRS on the Earth."
+        ) from error
 
 
 class Ground:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +21,14 @@ from .vectors import burn
 
 
 def scene_tiles(
-    scene: Scene, landslides: np.ndarray, mapped: np.ndarray | None, finest_anchor: float, progress: Progress, size: int = 1024
-) -> Iterator[Tile]:
-    """The mapped part of a scene, read no finer than training will use. Polygons are in the scene's CRS."""
+    scene: Scene,
+    landslides: np.ndarray,
+    mapped: np.ndarray | None,
+    finest_anchor: float,
+    progress: Progress,
+    size: int = 1024,
+) -> Iterator[tuple[shapely.Point, Tile]]:
+    """The mapped part of a scene, read no finer than training will use. Polygons and tiles' centres are in its CRS."""
     grid = scene.grid(min(1.0, zoom_to_anchor(scene.gsd, finest_anchor)))
     scars = shapely.STRtree(apply_affine(landslides, ~grid.transform))
     area = shapely.STRtree([grid.box.polygon] if mapped is None else apply_affine(mapped, ~grid.transform))
@@ -33,13 +38,19 @@ def scene_tiles(
             rgb, valid = scene.read(grid, box, progress)
             if (inside & valid).any():
                 labels = np.where(valid, np.where(inside, burn(scars, box), UNMAPPED), NODATA)
-                yield Tile(rgb, labels.astype(np.uint8), grid.gsd)
+                yield (
+                    shapely.Point(grid.transform @ box.polygon.centroid.coords[0]),
+                    Tile(rgb, labels.astype(np.uint8), grid.gsd),
+                )
 
 
-def picture_tile(image: Path, mask: Path | None, gsd: float | None, progress: Progress) -> Tile:
+def picture_tile(
+    image: Path, mask: Path | None, gsd: float | None, progress: Progress, bands: Sequence[int] | None = None
+) -> Tile:
     """An image with a mask that is non-zero on landslides, or with no mask and no landslide."""
-    with Scene(str(image), gsd=gsd) as scene:
-        rgb, valid = scene.read(grid := scene.grid(1), grid.box, progress)
+    with Scene(str(image), bands, gsd) as scene:
+        grid = scene.grid(1)
+        rgb, valid = scene.read(grid, grid.box, progress)
         labels = np.zeros(valid.shape, bool) if mask is None else _read_mask(mask, scene, valid.shape)
         return Tile(rgb, np.where(valid, labels, NODATA).astype(np.uint8), scene.gsd)
 

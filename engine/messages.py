@@ -8,7 +8,15 @@ from typing import Any
 # To the worker.
 RUN, CANCEL = "run", "cancel"
 # From the worker. A run begins with STARTED and ends with one of the last three.
-STARTED, PERCENT, LOG, WARNING, RESULT, ERROR, CANCELLED = "started", "percent", "log", "warning", "result", "error", "cancelled"
+STARTED, PERCENT, LOG, WARNING, RESULT, ERROR, CANCELLED = (
+    "started",
+    "percent",
+    "log",
+    "warning",
+    "result",
+    "error",
+    "cancelled",
+)
 
 
 def encode(kind: str, value: Any = None) -> bytes:

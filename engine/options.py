@@ -96,7 +96,10 @@ class Option:
         if self.kind is Kind.BANDS:
             return self._bands(value)
         if self.kind in (Kind.NUMBER, Kind.INTEGER):
-            low, high = (-math.inf if self.minimum is None else self.minimum), (math.inf if self.maximum is None else self.maximum)
+            low, high = (
+                (-math.inf if self.minimum is None else self.minimum),
+                (math.inf if self.maximum is None else self.maximum),
+            )
             if not (math.isfinite(value) and low <= value <= high):
                 allowed = f"of at least {low:g}" if self.maximum is None else f"from {low:g} to {high:g}"
                 raise OptionError(f"{self} is {value:g}; give a number {allowed}.")
@@ -107,7 +110,11 @@ class Option:
 
     def _bands(self, value: Any) -> tuple[int, ...]:
         numbers = re.split(r"[,;\s]+", value.strip()) if isinstance(value, str) else [str(number) for number in value]
-        if len(set(numbers)) != 3 or len(numbers) != 3 or not all(number.isdecimal() and int(number) for number in numbers):
+        if (
+            len(set(numbers)) != 3
+            or len(numbers) != 3
+            or not all(number.isdecimal() and int(number) for number in numbers)
+        ):
             raise OptionError(f"{self} is {value}; give three different band numbers, such as 3,2,1.")
         return tuple(map(int, numbers))
 
@@ -130,9 +137,9 @@ class Options:
 
     @classmethod
     def declared(cls) -> list[Option]:
-        """Inputs first and outputs last, as forms show them."""
+        """As forms show them: inputs before outputs, and inherited options after a job's own."""
         options = [dataclasses.replace(field.metadata["option"], name=field.name) for field in dataclasses.fields(cls)]
-        return sorted(options, key=lambda each: (each.is_output, each.advanced))
+        return sorted(options, key=lambda each: (each.is_output, each.advanced, each.name not in vars(cls)))
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,11 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from ..models.errors import OutputError
-from .destinations import DRIVERS, LayerPlace, check_destinations, staged
+from .destinations import DRIVERS, LayerPlace, check_destinations, check_new_folder, staged
 from .ground import reproject
 from .jobs.common import RESOURCES
 from .options import Kind, Options
 from .vectors import Layer
-
 
 
 class Result(NamedTuple):
@@ -34,7 +33,7 @@ class Result(NamedTuple):
 def plan_outputs(options: Options) -> dict[str, LayerPlace]:
     """Where each new layer goes, by its option's name, once every output is known to be safe to write."""
     layers: dict[str, LayerPlace] = {}
-    files, inputs = [], []
+    files, folders, inputs = [], [], []
     for each in options.declared():
         value = getattr(options, each.name)
         if each.kind is Kind.NEW_LAYER:
@@ -43,14 +42,20 @@ def plan_outputs(options: Options) -> dict[str, LayerPlace]:
             files.append(LayerPlace.parse(value))
             if each.kind is Kind.NEW_RASTER and files[-1].path.suffix.lower() not in (".tif", ".tiff"):
                 raise OutputError(f"{each} is written as a GeoTIFF; end its name in .tif.")
-        elif value and each.kind is Kind.POLYGONS:
+        elif value and each.kind is Kind.NEW_FOLDER:
+            folders.append(Path(value))
+        elif value and each.kind in (Kind.POLYGONS, Kind.FOLDER):
             inputs.append(LayerPlace.parse(value))
         elif value and each.kind in (Kind.RASTER, Kind.RASTERS):
             inputs += [LayerPlace.parse(raster.path) for raster in (value if each.kind is Kind.RASTERS else [value])]
     check_destinations([*layers.values(), *files], inputs)
+    for folder in folders:
+        check_new_folder(folder, inputs)
     for place in layers.values():
         if place.path.suffix.lower() not in DRIVERS:
-            raise OutputError(f"{place.path.name} is not a format that Aftermap writes; end the name in one of {', '.join(DRIVERS)}.")
+            raise OutputError(
+                f"{place.path.name} is not a format that Aftermap writes; end the name in one of {', '.join(DRIVERS)}."
+            )
         _refuse_to_replace_reviews(place)
     return layers
 
@@ -59,17 +64,24 @@ def _refuse_to_replace_reviews(place: LayerPlace) -> None:
     if not place.path.exists() or not place.path.stat().st_size:
         return
     try:
-        reviews = pyogrio.raw.read(place.path, layer=place.name if place.is_geopackage else None, columns=["reviewed"], read_geometry=False)[3]
+        reviews = pyogrio.raw.read(
+            place.path, layer=place.name if place.is_geopackage else None, columns=["reviewed"], read_geometry=False
+        )[3]
     except DataLayerError:
         return
     except DataSourceError as error:
         with place.path.open("rb") as file:
             # A GeoPackage of rasters alone does not open as vectors either.
             if place.is_geopackage and file.read(6) != b"SQLite":
-                raise OutputError(f"{place.path} exists and is not a GeoPackage; delete it, or choose another output.") from error
+                raise OutputError(
+                    f"{place.path} exists and is not a GeoPackage; delete it, or choose another output."
+                ) from error
         return
     if len(reviews) and (reviews[0] == 1).any():
-        raise OutputError(f"{place} holds reviewed features, which this run would replace; choose another output, or delete that layer first.")
+        raise OutputError(
+            f"{place} holds reviewed features, which this run would replace; "
+            "choose another output, or delete that layer first."
+        )
 
 
 def write_results(results: Sequence[Result], provenance: str) -> None:
@@ -86,7 +98,9 @@ def write_results(results: Sequence[Result], provenance: str) -> None:
                 else:
                     _write_file(stack.enter_context(staged(path)), members, provenance)
             except (DataSourceError, DataLayerError, sqlite3.Error) as error:
-                raise OutputError(f"{path} cannot be written ({error}); free some space, close it, or choose another place.") from error
+                raise OutputError(
+                    f"{path} cannot be written ({error}); free some space, close it, or choose another place."
+                ) from error
 
 
 def _updates_in_place(place: LayerPlace) -> bool:
@@ -107,7 +121,9 @@ def _write_file(path: Path, results: Sequence[Result], provenance: str) -> None:
                 shapely.to_wkb(geometries),
                 [np.ma.getdata(column) for column in fields.values()],
                 list(fields),
-                field_mask=[np.ma.getmaskarray(column) if np.ma.is_masked(column) else None for column in fields.values()],
+                field_mask=[
+                    np.ma.getmaskarray(column) if np.ma.is_masked(column) else None for column in fields.values()
+                ],
                 layer=place.name if driver == "GPKG" else None,
                 driver=driver,
                 geometry_type="MultiPolygon" if multi else "Polygon",
@@ -125,16 +141,21 @@ def _store_style(path: Path, layer: str, style: str) -> None:
     """In the table that QGIS reads default styles from. A style that the user saved there stays."""
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(
-            "CREATE TABLE IF NOT EXISTS layer_styles (id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256), "
-            "f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256), styleName TEXT(30), styleQML TEXT, "
+            "CREATE TABLE IF NOT EXISTS layer_styles (id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, "
+            "f_table_catalog TEXT(256), "
+            "f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256), styleName TEXT(30), "
+            "styleQML TEXT, "
             "styleSLD TEXT, useAsDefault BOOLEAN, description TEXT, owner TEXT(30), ui TEXT(30), update_time DATETIME)"
         )
         database.execute(
-            "INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id) VALUES ('layer_styles', 'attributes', 'layer_styles', 0)"
+            "INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id) VALUES ('layer_styles', "
+            "'attributes', 'layer_styles', 0)"
         )
         database.execute(
-            "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, styleQML, useAsDefault) "
-            "SELECT '', '', :layer, 'geom', 'Aftermap', :style, 1 WHERE NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer)",
+            "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, "
+            "styleQML, useAsDefault) "
+            "SELECT '', '', :layer, 'geom', 'Aftermap', :style, "
+            "1 WHERE NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer)",
             {"layer": layer, "style": style},
         )
 

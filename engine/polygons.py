@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import contourpy
 import cv2
@@ -29,7 +29,10 @@ class Shapes(NamedTuple):
 
     @classmethod
     def of(cls, many: Sequence[Shapes]) -> Shapes:
-        return cls(np.concatenate([np.empty(0, object), *(each.polygons for each in many)]), np.concatenate([[], *(each.values for each in many)]))
+        return cls(
+            np.concatenate([np.empty(0, object), *(each.polygons for each in many)]),
+            np.concatenate([[], *(each.values for each in many)]),
+        )
 
 
 class Outlines(NamedTuple):
@@ -43,7 +46,10 @@ def with_rim(array: np.ndarray, held: Box, core: Box, bounds: Box) -> np.ndarray
     """The core and one pixel around it, from an array that covers `held`. At the bounds, the edge repeats."""
     wanted = core.grown(1)
     have = wanted.clipped(bounds)
-    missing = ((have.top - wanted.top, wanted.bottom - have.bottom), (have.left - wanted.left, wanted.right - have.right))
+    missing = (
+        (have.top - wanted.top, wanted.bottom - have.bottom),
+        (have.left - wanted.left, wanted.right - have.right),
+    )
     return np.pad(array[have.within(held)], missing, mode="edge")
 
 
@@ -53,7 +59,9 @@ def outline(scores: np.ndarray, core: Box, values: np.ndarray | None = None) -> 
     if not inside.any():
         return Outlines(Shapes.of([]), Shapes.of([]))
     if inside.all():
-        return Outlines(Shapes.of([]), Shapes(np.array([core.polygon]), np.array([1.0 if values is None else values.mean()])))
+        return Outlines(
+            Shapes.of([]), Shapes(np.array([core.polygon]), np.array([1.0 if values is None else values.mean()]))
+        )
     field = np.clip(scores, -CAP, CAP)
     # The outermost samples sit on the block's edge, so that neighbours' polygons meet there exactly.
     field[[0, -1]] = (field[[0, -1]] + field[[1, -2]]) / 2
@@ -62,12 +70,19 @@ def outline(scores: np.ndarray, core: Box, values: np.ndarray | None = None) -> 
     field[faint] = np.where(field[faint] > 0, _FLOOR, -_FLOOR)
     x = np.clip(np.arange(core.left - 0.5, core.right + 1), core.left, core.right)
     y = np.clip(np.arange(core.top - 0.5, core.bottom + 1), core.top, core.bottom)
-    (points,), (rings,), (shells,) = contourpy.contour_generator(x, y, field, fill_type="ChunkCombinedOffsetOffset").filled(0, np.inf)  # type: ignore[misc]
+    traced: Any = contourpy.contour_generator(x, y, field, fill_type="ChunkCombinedOffsetOffset").filled(0, np.inf)
+    (points,), (rings,), (shells,) = traced
     if points is None:
         return Outlines(Shapes.of([]), Shapes.of([]))
     points = np.round(points * 1024) / 1024
-    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, (rings.astype(np.int64), shells.astype(np.int64)))
-    means = np.ones(len(polygons)) if values is None else _patch_means(inside, values, points[rings[shells[:-1]]] - (core.left, core.top))
+    polygons = shapely.from_ragged_array(
+        shapely.GeometryType.POLYGON, points, (rings.astype(np.int64), shells.astype(np.int64))
+    )
+    means = (
+        np.ones(len(polygons))
+        if values is None
+        else _patch_means(inside, values, points[rings[shells[:-1]]] - (core.left, core.top))
+    )
     shapes = Shapes(polygons, means)
     is_cut = (shapely.bounds(polygons) == core).any(axis=1)
     return Outlines(_tidy(shapes.take(~is_cut)), shapes.take(is_cut))
@@ -80,7 +95,9 @@ def _patch_means(inside: np.ndarray, values: np.ndarray, vertices: np.ndarray) -
     means = np.bincount(members, values[inside], count) / np.maximum(np.bincount(members, minlength=count), 1)
     # A vertex lies between up to four pixel centres, and those inside are all of one patch.
     low, high = np.floor(vertices + 0.5).astype(int), np.ceil(vertices + 0.5).astype(int)
-    return means[np.max([patches[rows[:, 1], columns[:, 0]] for rows in (low, high) for columns in (low, high)], axis=0)]
+    return means[
+        np.max([patches[rows[:, 1], columns[:, 0]] for rows in (low, high) for columns in (low, high)], axis=0)
+    ]
 
 
 def _tidy(shapes: Shapes) -> Shapes:
@@ -101,4 +118,6 @@ def join(blocks: Sequence[Outlines], area: shapely.Geometry | None = None) -> Sh
     shapes = shapes.take(shapely.intersects(area, shapes.polygons))
     crossing = ~shapely.contains(area, shapes.polygons)
     parts, source = shapely.get_parts(shapely.intersection(shapes.polygons[crossing], area), return_index=True)
-    return Shapes.of([shapes.take(~crossing), Shapes(parts, shapes.values[crossing][source]).take(shapely.area(parts) > 0)])
+    return Shapes.of(
+        [shapes.take(~crossing), Shapes(parts, shapes.values[crossing][source]).take(shapely.area(parts) > 0)]
+    )

@@ -23,7 +23,7 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from ..models.card import STRIDE
-from ..models.errors import InputError
+from ..models.errors import InputError, UnknownResolution
 from ..models.progress import Progress
 from .collars import WHITE, find_collar
 from .colour import Stretch, choose_bands, is_filler
@@ -52,7 +52,9 @@ class Scene:
     puts polygons back in the raster's CRS exactly. Only a raster placed by control points is warped.
     """
 
-    def __init__(self, path: str, bands: Sequence[int] | None = None, gsd: float | None = None, crs: str | None = None) -> None:
+    def __init__(
+        self, path: str, bands: Sequence[int] | None = None, gsd: float | None = None, crs: str | None = None
+    ) -> None:
         self.path = path
         self.name = file_name(path)
         self._local = threading.local()
@@ -75,7 +77,9 @@ class Scene:
         self.close()
 
     def close(self) -> None:
+        """A later read opens the file again."""
         self._opened.close()
+        self._local = threading.local()
 
     @property
     def _dataset(self) -> DatasetReader:
@@ -91,7 +95,10 @@ class Scene:
     def _locate(self, assigned: pyproj.CRS | None, gsd: float | None) -> None:
         dataset = self._dataset
         if dataset.width * dataset.height > MOST_PIXELS:
-            raise InputError(f"{self.name} has {dataset.width:,} x {dataset.height:,} pixels, over the limit of {MOST_PIXELS:,}; clip it first.")
+            raise InputError(
+                f"{self.name} has {dataset.width:,} x {dataset.height:,} pixels, over the limit of {MOST_PIXELS:,}; "
+                "clip it first."
+            )
         points, points_crs = dataset.gcps
         by_points = dataset.transform.is_identity and len(points) >= 3
         stored = points_crs if by_points else dataset.crs
@@ -100,7 +107,9 @@ class Scene:
         if self.crs is None or not placed:
             if gsd is None:
                 lacks = "has no CRS; assign one" if placed else "is not georeferenced; georeference it"
-                raise InputError(f"{self.name} {lacks}, or give its pixel size in the option 'Ground resolution' (--gsd).")
+                raise UnknownResolution(
+                    f"{self.name} {lacks}, or give its pixel size in the option 'Ground resolution' (--gsd)."
+                )
             # QGIS draws a plain picture below the x axis, one unit to a pixel.
             self.crs, self.transform = None, Affine.scale(1, -1) if dataset.transform.is_identity else dataset.transform
             self.ground = Ground(None, 0, 0, gsd / math.sqrt(abs(self.transform.determinant)))
@@ -108,7 +117,12 @@ class Scene:
             self.transform = rasterio.transform.from_gcps(points) if by_points else dataset.transform
             self.ground = Ground(self.crs, *(self.transform @ (dataset.width / 2, dataset.height / 2)))
             if by_points:
-                self._warp = {"src_crs": self.crs.to_wkt(), "crs": self.crs.to_wkt(), "resampling": Resampling.bilinear, "tolerance": 1e-4}
+                self._warp = {
+                    "src_crs": self.crs.to_wkt(),
+                    "crs": self.crs.to_wkt(),
+                    "resampling": Resampling.bilinear,
+                    "tolerance": 1e-4,
+                }
                 self._warp["add_alpha"] = ColorInterp.alpha not in dataset.colorinterp
                 del self._local.dataset
                 self.transform = self._dataset.transform
@@ -124,10 +138,14 @@ class Scene:
         """Valid pixels from all over the scene, the same ones every time."""
         if self.width * self.height <= 2 * _PIXELS_A_READ or self._dataset.overviews(self.bands[0]):
             step = max(1, math.sqrt(self.width * self.height) / 768)
-            reads = [(Window(0, 0, self.width, self.height), (math.ceil(self.height / step), math.ceil(self.width / step)))]
+            reads = [
+                (Window(0, 0, self.width, self.height), (math.ceil(self.height / step), math.ceil(self.width / step)))
+            ]
         else:
             rows, columns = min(64, self.height), min(64, self.width)
-            corners = np.random.default_rng(0).integers((self.width - columns + 1, self.height - rows + 1), size=(2000, 2))
+            corners = np.random.default_rng(0).integers(
+                (self.width - columns + 1, self.height - rows + 1), size=(2000, 2)
+            )
             reads = [(Window(left, top, columns, rows), (rows, columns)) for left, top in corners]
         found = [np.empty((0, 3))]
         for window, shape in reads:
@@ -168,8 +186,15 @@ class Scene:
                 progress.check()
                 strip = Box(inside.left, top, inside.right, min(top + rows, inside.bottom))
                 left, upper = strip.left * across, strip.top * down
-                window = Window(left, upper, min(strip.right * across, self.width) - left, min(strip.bottom * down, self.height) - upper)
-                pixels.rgb[strip.within(box)], pixels.valid[strip.within(box)] = self._read_bytes(window, strip.shape, resampling)
+                window = Window(
+                    left,
+                    upper,
+                    min(strip.right * across, self.width) - left,
+                    min(strip.bottom * down, self.height) - upper,
+                )
+                pixels.rgb[strip.within(box)], pixels.valid[strip.within(box)] = self._read_bytes(
+                    window, strip.shape, resampling
+                )
             rgb, valid = (part[inside.within(box)] for part in pixels)
             collar = find_collar(rgb, valid, self._white_corner)
         except RasterioError as error:
@@ -180,11 +205,15 @@ class Scene:
             return pixels
         return Pixels(cv2.copyTo(pixels.rgb, pixels.valid.view(np.uint8)), pixels.valid)
 
-    def _read_bytes(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> tuple[np.ndarray, np.ndarray]:
+    def _read_bytes(
+        self, window: Window, shape: tuple[int, int], resampling: Resampling
+    ) -> tuple[np.ndarray, np.ndarray]:
         values, valid = self._read_values(window, shape, resampling)
         return values if self._stretch is None else self._stretch(values), valid
 
-    def _read_values(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> tuple[np.ndarray, np.ndarray]:
+    def _read_values(
+        self, window: Window, shape: tuple[int, int], resampling: Resampling
+    ) -> tuple[np.ndarray, np.ndarray]:
         dataset = self._dataset
         flags = dataset.mask_flag_enums[self.bands[0] - 1]
         as_bytes = dataset.dtypes[self.bands[0] - 1] == "uint8"

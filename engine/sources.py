@@ -16,4 +16,6 @@ def unreadable_raster(source: str) -> InputError:
     is_plain_path = ":" not in source[2:] and not source.startswith("/vsi")
     if is_plain_path and not Path(source).exists():
         return InputError(f"{source} does not exist; check the path, and that its drive is connected.")
-    return InputError(f"{file_name(source)} is damaged, incomplete or not a raster; copy it again, or export it as a GeoTIFF.")
+    return InputError(
+        f"{file_name(source)} is damaged, incomplete or not a raster; copy it again, or export it as a GeoTIFF."
+    )

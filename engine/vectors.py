@@ -22,6 +22,9 @@ class Layer(NamedTuple):
     fields: dict[str, np.ndarray]
     crs: pyproj.CRS | None
 
+    def take(self, chosen: np.ndarray) -> Layer:
+        return Layer(self.geometries[chosen], {name: column[chosen] for name, column in self.fields.items()}, self.crs)
+
 
 def read_layer(source: str, usual_name: str | None = None) -> Layer:
     """A file of several layers must name one, unless one has the usual name."""
@@ -29,8 +32,12 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
     try:
         names = [name] if name else [name for name, kind in pyogrio.list_layers(path) if kind]
         if len(names) > 1 and usual_name not in names:
-            raise InputError(f"{path.name} has the layers {', '.join(names)}; name one, as in \"{path}|layername={names[0]}\".")
-        about, _, geometries, columns = pyogrio.raw.read(path, layer=usual_name if len(names) > 1 else name or None, force_2d=True)
+            raise InputError(
+                f'{path.name} has the layers {", ".join(names)}; name one, as in "{path}|layername={names[0]}".'
+            )
+        about, _, geometries, columns = pyogrio.raw.read(
+            path, layer=usual_name if len(names) > 1 else name or None, force_2d=True
+        )
     except (DataSourceError, DataLayerError) as error:
         raise InputError(f"{source} is missing or not a vector layer; check the path and the layer's name.") from error
     if geometries is None:
@@ -53,10 +60,15 @@ def mended_polygons(geometries: np.ndarray, source: pyproj.CRS | None, target: p
     return polygon_parts(shapely.make_valid(parts[np.isfinite(shapely.bounds(parts)).all(axis=1)], method="structure"))
 
 
-def read_polygons(source: str, crs: pyproj.CRS | None, usual_name: str | None = None) -> np.ndarray:
+def read_polygon_layer(source: str, usual_name: str | None = None) -> Layer:
     layer = read_layer(source, usual_name)
     if len(layer.geometries) and shapely.get_dimensions(layer.geometries).max() in (0, 1):
         raise InputError(f"{source} holds points or lines; choose a polygon layer.")
+    return layer
+
+
+def read_polygons(source: str, crs: pyproj.CRS | None, usual_name: str | None = None) -> np.ndarray:
+    layer = read_polygon_layer(source, usual_name)
     return mended_polygons(layer.geometries, layer.crs, crs)
 
 

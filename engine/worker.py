@@ -79,10 +79,16 @@ class Worker:
         except AftermapError as error:
             return messages.ERROR, str(error)
         except ModuleNotFoundError as error:
-            return messages.ERROR, f"The engine's Python lacks {error.name}; install Aftermap's dependencies into it, or choose another."
+            return (
+                messages.ERROR,
+                f"The engine's Python lacks {error.name}; install Aftermap's dependencies into it, or choose another.",
+            )
         except Exception as error:  # A fault of ours: the user gets something to report, and the next run works.
             self._send(messages.LOG, traceback.format_exc())
-            return messages.ERROR, f"Aftermap failed unexpectedly ({type(error).__name__}: {error}); please report it with this log."
+            return (
+                messages.ERROR,
+                f"Aftermap failed unexpectedly ({type(error).__name__}: {error}); please report it with this log.",
+            )
 
 
 if __name__ == "__main__":

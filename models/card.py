@@ -13,14 +13,16 @@ from .errors import ModelError
 FORMAT_VERSION = 1
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
+CHIPS_FILE = "chips.safetensors"
+NO_LEVELS = [1.0, 1.0, 1.0, 0.0, 0.0, 0.0]
 LIGHT_FPN = "LightFPN"
-# Every supported network's coarsest stride divides this.
-STRIDE = 32
+# Every supported network's coarsest stride divides this, also in the half-size view.
+STRIDE = 64
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """How a network wants a scene cut up. Each size is a multiple of `STRIDE`."""
+    """How a network wants a scene cut up. A block, alone and with its halo, is a multiple of `STRIDE`."""
 
     block: int
     halo: int
@@ -37,6 +39,10 @@ class ModelCard:
     task: str = "landslide"
     mean: list[float] = field(default_factory=lambda: [0.485, 0.456, 0.406])
     std: list[float] = field(default_factory=lambda: [0.229, 0.224, 0.225])
+    half_size_view: bool = False  # logits are the mean of two views, at the anchor and at half its resolution
+    # Adaptation sets these two: a gain for each colour and then a shift down for each, and the logit that means 50%.
+    levels: list[float] = field(default_factory=NO_LEVELS.copy)
+    boundary: float = 0.0
     credits: list[str] = field(default_factory=list)
     licence: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
@@ -62,7 +68,13 @@ def read_card(folder: Path, task: str | None = None) -> ModelCard:
         if fields["format_version"] > FORMAT_VERSION:
             raise ModelError(f"The model in {folder} was made by a newer Aftermap; upgrade the plugin to use it.")
         card = ModelCard(**fields)
-        if min(card.anchors) <= 0 or min(card.std) <= 0 or len(card.mean) != 3 or len(card.std) != 3:
+        if (
+            min(card.anchors) <= 0
+            or min(card.std) <= 0
+            or len(card.mean) != 3
+            or len(card.std) != 3
+            or len(card.levels) != 6
+        ):
             raise ValueError("anchors and normalisation must be positive")
     except (ValueError, TypeError, KeyError) as error:
         raise ModelError(f"{folder / CARD_FILE} is damaged ({error}); copy the model folder again.") from error

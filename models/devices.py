@@ -38,5 +38,8 @@ def pick_device(wanted: str) -> str:
     if wanted == "auto":
         return next((device for device in ("cuda", "mps") if _works(device)), "cpu")
     if wanted != "cpu" and not _works(wanted):
-        raise OptionError(f"This computer has no {wanted.upper()} device that Aftermap can use; set 'Device' (--device) to auto or cpu.")
+        raise OptionError(
+            f"This computer has no {wanted.upper()} device that Aftermap can use; "
+            "set 'Device' (--device) to auto or cpu."
+        )
     return wanted

@@ -13,6 +13,10 @@ class InputError(AftermapError):
     """A raster, a vector layer or a training set cannot be used."""
 
 
+class UnknownResolution(InputError):
+    """An image does not say how large its pixels are on the ground."""
+
+
 class ModelError(AftermapError):
     """A model folder cannot be used."""
 

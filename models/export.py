@@ -12,8 +12,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
+from .cache import cache_folder
 from .card import ModelCard, fingerprint, read_card
 from .errors import ModelError
 from .progress import Progress
@@ -25,13 +24,12 @@ _HERE = Path(__file__).parent
 
 
 def cached_graph(folder: Path, card: ModelCard, progress: Progress) -> Path:
-    cache = Path(os.environ.get("AFTERMAP_CACHE") or platformdirs.user_cache_dir("aftermap", appauthor=False)) / "graphs"
+    cache = cache_folder("graphs")
     sources = b"".join(path.read_bytes() for path in (Path(__file__), *sorted(_HERE.glob("*/network.py"))))
     entry = cache / hashlib.sha256(f"{fingerprint(folder)} {openvino.__version__}".encode() + sources).hexdigest()[:24]
     if not (entry / GRAPH_FILE).exists():
         progress.log("Preparing the model for this processor. This happens once.")
         shutil.rmtree(entry, ignore_errors=True)
-        cache.mkdir(parents=True, exist_ok=True)
         for old in sorted(cache.iterdir(), key=os.path.getmtime)[:-_KEPT]:
             shutil.rmtree(old, ignore_errors=True)
         with tempfile.TemporaryDirectory(dir=cache) as staging:
@@ -49,7 +47,9 @@ def cached_graph(folder: Path, card: ModelCard, progress: Progress) -> Path:
 def _export_in_child(folder: Path, target: Path, progress: Progress) -> None:
     """torch never gives its memory back, so it gets a process of its own."""
     command = [sys.executable, "-X", "utf8", str(_HERE.parent / "launch.py"), "models.export", str(folder), str(target)]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace") as child:
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
+    ) as child:
         try:
             while True:
                 with suppress(subprocess.TimeoutExpired):
@@ -59,7 +59,10 @@ def _export_in_child(folder: Path, target: Path, progress: Progress) -> None:
         finally:
             child.kill()
     if child.returncode:
-        raise ModelError(complaint.strip().rpartition("\n")[2] or f"Preparing the model in {folder} failed; free some memory and try again.")
+        raise ModelError(
+            complaint.strip().rpartition("\n")[2]
+            or f"Preparing the model in {folder} failed; free some memory and try again."
+        )
 
 
 def _export(folder: Path, card: ModelCard, target: Path) -> None:

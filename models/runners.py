@@ -56,12 +56,18 @@ class TorchRunner:
         self._device = device
         self._network = OnPixels(load_segmenter(folder, card)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._lock = threading.Lock()
-        self.description = f"CUDA ({torch.cuda.get_device_name()}, f16)" if device == "cuda" else f"{device.upper()} (torch, f32)"
+        self.description = (
+            f"CUDA ({torch.cuda.get_device_name()}, f16)" if device == "cuda" else f"{device.upper()} (torch, f32)"
+        )
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         import torch
 
-        with self._lock, torch.inference_mode(), torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"):
+        with (
+            self._lock,
+            torch.inference_mode(),
+            torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"),
+        ):
             return self._network(torch.from_numpy(pixels)[None].to(self._device))[0].float().cpu().numpy()
 
 

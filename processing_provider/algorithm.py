@@ -74,20 +74,38 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             return False, str(error)
         return super().checkParameterValues(parameters, context)
 
-    def prepareAlgorithm(self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> bool:
+    def prepareAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
         with _as_processing_errors():
-            self._values = {option.name: read_input(self, option, parameters, context) for option in self._options if not option.is_output}
-            self._layers = {option.name: LayerOutput(option, parameters, context) for option in self._options if option.kind is Kind.NEW_LAYER}
+            self._values = {
+                option.name: read_input(self, option, parameters, context)
+                for option in self._options
+                if not option.is_output
+            }
+            self._layers = {
+                option.name: LayerOutput(option, parameters, context)
+                for option in self._options
+                if option.kind is Kind.NEW_LAYER
+            }
             for layer in self._layers.values():
                 if layer.skipped and (main := self._layers["output"].file):
                     layer.file = main.beside(layer.option.layer)
             # The worker sees only copies of these, so it cannot tell that an output would replace one.
-            vectors = [self.parameterAsVectorLayer(parameters, option.name.upper(), context) for option in self._options if option.kind is Kind.POLYGONS]
-            sources = [LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"]
+            vectors = [
+                self.parameterAsVectorLayer(parameters, option.name.upper(), context)
+                for option in self._options
+                if option.kind is Kind.POLYGONS
+            ]
+            sources = [
+                LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"
+            ]
             check_destinations([layer.file for layer in self._layers.values() if layer.file], sources)
         return True
 
-    def processAlgorithm(self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
+    def processAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, Any]:
         with _as_processing_errors(), tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
             try:
                 return self._run(parameters, context, feedback, Path(scratch))
@@ -96,18 +114,26 @@ class JobAlgorithm(QgsProcessingAlgorithm):
                 feedback.pushInfo("Cancelled. Nothing was written.")
                 return {}
 
-    def _run(self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path) -> dict[str, Any]:
-        values, outputs = dict(self._values), {}
+    def _run(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path
+    ) -> dict[str, Any]:
+        values = dict(self._values)
+        outputs: dict[str, Any] = {}
         for option in self._options:
             if option.kind is Kind.POLYGONS and values[option.name] is not None:
-                values[option.name] = export_features(values[option.name], scratch / f"{option.name}.gpkg", context, feedback)
+                values[option.name] = export_features(
+                    values[option.name], scratch / f"{option.name}.gpkg", context, feedback
+                )
             elif option.kind is Kind.NEW_LAYER:
                 values[option.name] = str(self._layers[option.name].place(scratch))
             elif option.is_output and (path := self.parameterAsFileOutput(parameters, option.name.upper(), context)):
                 values[option.name] = outputs[option.name] = str(Path(path).absolute())
         result = WORKERS.run({"job": self._job.name, "options": values, "scratch": str(scratch)}, feedback)
 
-        outputs.update({name: layer.deliver(self, parameters, context, scratch) for name, layer in self._layers.items()})
+        outputs = {name: path for name, path in outputs.items() if Path(path).exists()}
+        outputs.update(
+            {name: layer.deliver(self, parameters, context, scratch) for name, layer in self._layers.items()}
+        )
         imagery = [value for value in self._values.values() if isinstance(value, Raster)]
         group = f"{self._job.title}: {Path(imagery[0].path).stem}" if imagery else ""
         for depth, option in enumerate(self._options):

@@ -22,7 +22,9 @@ from ..engine.sources import unreadable_raster
 from ..models.errors import InputError
 
 
-def read_input(algorithm: QgsProcessingAlgorithm, option: Option, parameters: dict[str, Any], context: QgsProcessingContext) -> Any:
+def read_input(
+    algorithm: QgsProcessingAlgorithm, option: Option, parameters: dict[str, Any], context: QgsProcessingContext
+) -> Any:
     """On the main thread, where layers live. Polygons stay a feature source until `export_features`."""
     asked = (parameters, option.name.upper(), context)
     given = parameters.get(option.name.upper())
@@ -43,7 +45,9 @@ def read_input(algorithm: QgsProcessingAlgorithm, option: Option, parameters: di
         return source
     if option.kind is Kind.EXTENT:
         box = algorithm.parameterAsExtent(*asked)
-        return Extent(box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum(), _wkt(algorithm.parameterAsExtentCrs(*asked)))
+        return Extent(
+            box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum(), _wkt(algorithm.parameterAsExtentCrs(*asked))
+        )
     readers = {
         Kind.NUMBER: algorithm.parameterAsDouble,
         Kind.INTEGER: algorithm.parameterAsInt,
@@ -65,26 +69,40 @@ def _wkt(crs: QgsCoordinateReferenceSystem) -> str | None:
 
 def _raster(layer: QgsRasterLayer) -> Raster:
     if layer.providerType() != "gdal":
-        raise InputError(f"{layer.name()} is a web or virtual layer, not a file; save the part that you need with Export > Save As, and map that.")
+        raise InputError(
+            f"{layer.name()} is a web or virtual layer, not a file; "
+            "save the part that you need with Export > Save As, and map that."
+        )
     renderer = layer.renderer()
-    shown = (renderer.redBand(), renderer.greenBand(), renderer.blueBand()) if isinstance(renderer, QgsMultiBandColorRenderer) else ()
+    shown = (
+        (renderer.redBand(), renderer.greenBand(), renderer.blueBand())
+        if isinstance(renderer, QgsMultiBandColorRenderer)
+        else ()
+    )
     # QGIS shows 1, 2, 3 when it does not know, so that order says nothing about the file.
     chosen = len(set(shown)) == 3 and min(shown) > 0 and shown != (1, 2, 3)
     assigned = None if layer.crs() == layer.dataProvider().crs() else _wkt(layer.crs())
     return Raster(_absolute(layer.source().partition("|")[0]), shown if chosen else None, assigned)
 
 
-def export_features(source: QgsProcessingFeatureSource, path: Path, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> str:
+def export_features(
+    source: QgsProcessingFeatureSource, path: Path, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+) -> str:
     """A copy that the worker can read, with the layer's selection, filter and unsaved edits."""
     settings = QgsVectorFileWriter.SaveVectorOptions()
     settings.driverName = "GPKG"
     # A merged layer's own "fid" often repeats.
     settings.layerOptions = ["FID=aftermap_row", "SPATIAL_INDEX=NO"]
-    writer = QgsVectorFileWriter.create(str(path), source.fields(), source.wkbType(), source.sourceCrs(), context.transformContext(), settings)
+    writer = QgsVectorFileWriter.create(
+        str(path), source.fields(), source.wkbType(), source.sourceCrs(), context.transformContext(), settings
+    )
     for feature in source.getFeatures():
         if feedback.isCanceled():
             break
         if not writer.addFeature(feature):
-            raise InputError(f"{source.sourceName()} cannot be copied for the engine ({writer.errorMessage()}); export it as a GeoPackage first.")
+            raise InputError(
+                f"{source.sourceName()} cannot be copied for the engine ({writer.errorMessage()}); "
+                "export it as a GeoPackage first."
+            )
     del writer
     return str(path)

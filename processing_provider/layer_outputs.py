@@ -34,7 +34,11 @@ class LayerOutput:
         given = parameters.get(option.name.upper())
         self._definition = given if isinstance(given, QgsProcessingOutputLayerDefinition) else None
         target = self._definition.sink if self._definition else given
-        self._text = target.valueAsString(context.expressionContext())[0] if isinstance(target, QgsProperty) else str(target or "")
+        self._text = (
+            target.valueAsString(context.expressionContext())[0]
+            if isinstance(target, QgsProperty)
+            else str(target or "")
+        )
         appends = self._definition and self._definition.useRemapping()
         self.file = None if appends else _file_place(self._text, option.layer)
 
@@ -45,12 +49,20 @@ class LayerOutput:
     def place(self, scratch: Path) -> LayerPlace:
         return self.file or LayerPlace(scratch / f"new_{self.option.name}.gpkg", self.option.layer)
 
-    def deliver(self, algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext, scratch: Path) -> str | None:
+    def deliver(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        scratch: Path,
+    ) -> str | None:
         name = self.option.name.upper()
         if self.file:
             if self._definition and self._definition.destinationProject:
                 title = self._definition.destinationName or self.option.label
-                details = QgsProcessingContext.LayerDetails(title, self._definition.destinationProject, name, QgsProcessingUtils.LayerHint.Vector)
+                details = QgsProcessingContext.LayerDetails(
+                    title, self._definition.destinationProject, name, QgsProcessingUtils.LayerHint.Vector
+                )
                 context.addLayerToLoadOnCompletion(str(self.file), details)
             return str(self.file)
         if self.skipped:

@@ -42,7 +42,9 @@ def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
     default = None if option.required else option.default
     if option.kind in (Kind.NUMBER, Kind.INTEGER):
         types = QgsProcessingParameterNumber.Type
-        number = QgsProcessingParameterNumber(*named, types.Double if option.kind is Kind.NUMBER else types.Integer, default)
+        number = QgsProcessingParameterNumber(
+            *named, types.Double if option.kind is Kind.NUMBER else types.Integer, default
+        )
         if option.minimum is not None:
             number.setMinimum(option.minimum)
         if option.maximum is not None:
@@ -56,7 +58,9 @@ def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
         Kind.BANDS: lambda: QgsProcessingParameterString(*named),
         Kind.TEXT: lambda: QgsProcessingParameterString(*named, default),
         Kind.BOOLEAN: lambda: QgsProcessingParameterBoolean(*named, default),
-        Kind.CHOICE: lambda: QgsProcessingParameterEnum(*named, list(option.choices), False, default, usesStaticStrings=True),
+        Kind.CHOICE: lambda: QgsProcessingParameterEnum(
+            *named, list(option.choices), False, default, usesStaticStrings=True
+        ),
         Kind.FOLDER: lambda: QgsProcessingParameterFile(*named, QgsProcessingParameterFile.Behavior.Folder),
         Kind.NEW_LAYER: lambda: QgsProcessingParameterFeatureSink(*named, _POLYGONS),
         Kind.NEW_RASTER: lambda: QgsProcessingParameterRasterDestination(*named, createByDefault=False),

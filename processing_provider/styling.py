@@ -17,7 +17,9 @@ class Dresser(QgsProcessingLayerPostProcessorInterface):
         self._done = False
         _waiting[:] = [*(dresser for dresser in _waiting if not dresser._done), self]
 
-    def postProcessLayer(self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
         # A GeoPackage carries the style itself, or a later one that the user saved over it.
         if ".gpkg|" not in layer.source().lower():
             layer.loadNamedStyle(str(RESOURCES / "styles" / f"{self._style}.qml"))
@@ -27,7 +29,9 @@ class Dresser(QgsProcessingLayerPostProcessorInterface):
         self._done = True
 
 
-def dress_on_load(context: QgsProcessingContext, source: str, style: str, provenance: str, group: str, height: int) -> None:
+def dress_on_load(
+    context: QgsProcessingContext, source: str, style: str, provenance: str, group: str, height: int
+) -> None:
     if context.willLoadLayerOnCompletion(source):
         details = context.layerToLoadOnCompletionDetails(source)
         details.setPostProcessor(Dresser(style, provenance))

@@ -40,7 +40,9 @@ class Worker:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         except OSError as error:
-            raise AftermapError(f"{interpreter} cannot be run ({error.strerror}); choose a Python for Aftermap's engine.") from error
+            raise AftermapError(
+                f"{interpreter} cannot be run ({error.strerror}); choose a Python for Aftermap's engine."
+            ) from error
         self._input = cast("IO[bytes]", self.process.stdin)
         self._messages: queue.Queue[tuple[str, Any]] = queue.Queue()
         self._last_words: deque[bytes] = deque(maxlen=30)
@@ -73,7 +75,11 @@ class Worker:
         self.process.wait()
 
     def run(self, request: dict[str, Any], feedback: QgsProcessingFeedback) -> dict[str, Any]:
-        relays = {messages.PERCENT: feedback.setProgress, messages.LOG: feedback.pushInfo, messages.WARNING: feedback.pushWarning}
+        relays = {
+            messages.PERCENT: feedback.setProgress,
+            messages.LOG: feedback.pushInfo,
+            messages.WARNING: feedback.pushWarning,
+        }
         self._send(messages.RUN, request)
         started, deadline = False, None
         while True:
@@ -106,8 +112,14 @@ class Worker:
         if self._last_words:
             feedback.pushConsoleInfo(b"".join(self._last_words).decode(errors="replace"))
         if started:
-            return AftermapError(f"Aftermap's engine stopped unexpectedly (code {self.process.returncode}); free some memory and run it again.")
-        return _NeverStarted(f"{self.interpreter} could not start Aftermap's engine; choose Python 3.11 or later, with Aftermap's dependencies.")
+            return AftermapError(
+                f"Aftermap's engine stopped unexpectedly (code {self.process.returncode}); "
+                "free some memory and run it again."
+            )
+        return _NeverStarted(
+            f"{self.interpreter} could not start Aftermap's engine; "
+            "choose Python 3.11 or later, with Aftermap's dependencies."
+        )
 
 
 class WorkerPool:

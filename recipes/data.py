@@ -24,10 +24,15 @@ class Data:
 
     def pictures(self, name: str, pattern: str = "*") -> list[tuple[Path, Path]]:
         folder = self.root / "landslide" / name / self.split
-        return [(image, folder / "masks" / f"{image.stem}.png") for image in sorted((folder / "images").glob(f"{pattern}.jpg"))]
+        return [
+            (image, folder / "masks" / f"{image.stem}.png")
+            for image in sorted((folder / "images").glob(f"{pattern}.jpg"))
+        ]
 
     def picture_tiles(self, name: str, pattern: str = "*") -> list[Tile]:
-        return [picture_tile(image, mask, PICTURE_GSDS[name], Progress()) for image, mask in self.pictures(name, pattern)]
+        return [
+            picture_tile(image, mask, PICTURE_GSDS[name], Progress()) for image, mask in self.pictures(name, pattern)
+        ]
 
     @property
     def jiuzhaigou(self) -> Path:
@@ -37,11 +42,13 @@ class Data:
         """The landslides, and this split's mapped area."""
         reference = self.jiuzhaigou.with_name("reference.gpkg")
         mapped = read_layer(f"{reference}|layername=mapped_area")
-        return read_layer(f"{reference}|layername=landslides").geometries, mapped.geometries[mapped.fields["split"] == self.split]
+        return read_layer(f"{reference}|layername=landslides").geometries, mapped.geometries[
+            mapped.fields["split"] == self.split
+        ]
 
     def jiuzhaigou_tiles(self, finest_anchor: float) -> list[Tile]:
         with Scene(str(self.jiuzhaigou)) as scene:
-            return list(scene_tiles(scene, *self.jiuzhaigou_reference(), finest_anchor, Progress()))
+            return [tile for _, tile in scene_tiles(scene, *self.jiuzhaigou_reference(), finest_anchor, Progress())]
 
     def xbd_images(self, date: str) -> dict[str, list[Path]]:
         """The "pre" or the "post" tiles, by event."""
@@ -49,5 +56,7 @@ class Data:
         with (self.root / "damage" / "tiles.csv").open(encoding="utf-8") as table:
             for row in csv.DictReader(table):
                 if row["split"] == self.split:
-                    images.setdefault(row["event"], []).append(self.root / "damage" / row["event"] / f"{row['tile']}_{date}.tif")
+                    images.setdefault(row["event"], []).append(
+                        self.root / "damage" / row["event"] / f"{row['tile']}_{date}.tif"
+                    )
         return images

@@ -11,18 +11,27 @@ from ..options import Kind, option
 RESOURCES = Path(__file__).parents[2] / "resources"
 
 
-def bands_option() -> Any:
+def bands_option(label: str = "Red, green and blue bands") -> Any:
     text = "Three band numbers, such as 3,2,1. Needed only where the file does not say which band is which."
-    return option(Kind.BANDS, "Red, green and blue bands", text, None, advanced=True)
+    return option(Kind.BANDS, label, text, None, advanced=True)
 
 
-def gsd_option() -> Any:
-    text = "Metres on the ground for one pixel. Measured from the georeferencing unless given."
-    return option(Kind.NUMBER, "Ground resolution", text, None, minimum=0.001, maximum=1000, advanced=True)
+def gsd_option(
+    label: str = "Ground resolution",
+    text: str = "Metres on the ground for one pixel. Measured from the georeferencing unless given.",
+    advanced: bool = True,
+) -> Any:
+    return option(Kind.NUMBER, label, text, None, minimum=0.001, maximum=1000, advanced=advanced)
 
 
-def model_option() -> Any:
-    return option(Kind.FOLDER, "Model", "A model folder. The bundled model is used unless one is given.", None, advanced=True)
+def model_option(advanced: bool = True) -> Any:
+    text = "A model folder. The bundled model is used unless one is given."
+    return option(Kind.FOLDER, "Model", text, None, advanced=advanced)
+
+
+def seed_option() -> Any:
+    text = "The same seed gives the same result."
+    return option(Kind.INTEGER, "Seed", text, 0, minimum=0, maximum=2**31 - 1, advanced=True)
 
 
 def device_option() -> Any:
@@ -39,5 +48,7 @@ def area_option() -> Any:
 
 
 def analysed_area_option() -> Any:
-    text = "The ground that was looked at; outside it, an empty map says nothing. Written beside the result unless given."
+    text = (
+        "The ground that was looked at; outside it, an empty map says nothing. Written beside the result unless given."
+    )
     return option(Kind.NEW_LAYER, "Analysed area", text, None, layer="analysed_area")

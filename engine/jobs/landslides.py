@@ -14,22 +14,177 @@ TERMS = (
 )
 
 
+_FOLDER_LAYOUT = "Folders named images (or image, or img) and masks (or mask), side by side, at any depth."
+_FOLDER_GSD = "Metres for one pixel, for images that state none by georeferencing or in a folder's name (uav_0.2m)."
+
+
 @dataclass(frozen=True)
-class MapOptions(Options):
+class AdaptationOptions(Options):
+    preset: str = option(
+        Kind.CHOICE,
+        "Adaptation preset",
+        "quick takes about a minute on two cores. paper is for a GPU.",
+        "quick",
+        choices=("quick", "paper"),
+        advanced=True,
+    )
+    method: str = option(
+        Kind.CHOICE,
+        "Adaptation method",
+        "loc is self-training at the logit-Otsu boundary, and rsr adds margins that depend on the resolution. "
+        "dacs (a fixed boundary) and otsu (the boundary alone, with no training) are the paper's controls.",
+        "loc",
+        choices=("loc", "rsr", "dacs", "otsu"),
+        advanced=True,
+    )
+    guard: bool = option(
+        Kind.BOOLEAN,
+        "Guard the adaptation",
+        "Keep the starting model unless adapting is likely to help.",
+        True,
+        advanced=True,
+    )
+    source: str | None = option(
+        Kind.FOLDER,
+        "Labelled set for adaptation",
+        f"Used instead of the model's own chips. {_FOLDER_LAYOUT}",
+        None,
+        advanced=True,
+    )
+    source_gsd: float | None = common.gsd_option("Ground resolution of the labelled set", _FOLDER_GSD)
+    seed: int = common.seed_option()
+
+
+@dataclass(frozen=True)
+class MapOptions(AdaptationOptions):
     input: Raster = option(Kind.RASTER, "Imagery", "A colour image taken after the event.", positional="IMAGE")
+    adapt: bool = option(
+        Kind.BOOLEAN,
+        "Adapt to this image first",
+        "Try this if the map misses plain landslides. It takes about a minute.",
+        False,
+    )
     extent: Extent | None = common.extent_option()
     area: str | None = common.area_option()
-    threshold: float = option(
-        Kind.NUMBER, "Threshold", "Lower finds more landslides, and more false alarms.", 0.5, minimum=0.01, maximum=0.99, advanced=True
+    before: Raster | None = option(Kind.RASTER, "Pre-event imagery", "Keep only what is new since this image.", None)
+    dem: Raster | None = option(
+        Kind.RASTER, "Elevation (DEM)", "In metres. Adds slope and elevation, and drops polygons on flat ground.", None
     )
-    min_area: float = option(Kind.NUMBER, "Smallest landslide", "In square metres. Smaller polygons are dropped.", 50.0, minimum=0, advanced=True)
+    threshold: float = option(
+        Kind.NUMBER,
+        "Threshold",
+        "Lower finds more landslides, and more false alarms.",
+        0.5,
+        minimum=0.01,
+        maximum=0.99,
+        advanced=True,
+    )
+    min_area: float = option(
+        Kind.NUMBER,
+        "Smallest landslide",
+        "In square metres. Smaller polygons are dropped.",
+        50.0,
+        minimum=0,
+        advanced=True,
+    )
+    min_slope: float = option(
+        Kind.NUMBER,
+        "Least slope",
+        "In degrees. With a DEM, a polygon with no part this steep is dropped.",
+        10.0,
+        minimum=0,
+        maximum=90,
+        advanced=True,
+    )
     gsd: float | None = common.gsd_option()
     bands: tuple[int, ...] | None = common.bands_option()
+    before_bands: tuple[int, ...] | None = common.bands_option("Red, green and blue bands of the pre-event imagery")
     model: str | None = common.model_option()
     device: str = common.device_option()
     output: str = option(Kind.NEW_LAYER, "Landslides", "One polygon for each landslide.", layer="landslides")
     analysed_area: str | None = common.analysed_area_option()
-    probability: str | None = option(Kind.NEW_RASTER, "Landslide probability", "From 0 to 1, as a cloud-optimised GeoTIFF.", None, layer="probability")
+    probability: str | None = option(
+        Kind.NEW_RASTER,
+        "Landslide probability",
+        "From 0 to 1, as a cloud-optimised GeoTIFF.",
+        None,
+        layer="probability",
+    )
+    report: str | None = option(
+        Kind.NEW_REPORT, "Adaptation report", "Only when adapting. Written beside the result unless given.", None
+    )
+
+
+@dataclass(frozen=True)
+class AdaptOptions(AdaptationOptions):
+    input: tuple[Raster, ...] = option(
+        Kind.RASTERS, "Imagery", "Colour images of one event, from one sensor.", positional="IMAGE"
+    )
+    model: str | None = common.model_option(advanced=False)
+    gsd: float | None = common.gsd_option()
+    bands: tuple[int, ...] | None = common.bands_option()
+    device: str = common.device_option()
+    output: str = option(Kind.NEW_FOLDER, "Adapted model", "A model folder, with the report in it.")
+    report: str | None = option(Kind.NEW_REPORT, "Adaptation report", "A second copy of the report.", None)
+
+
+@dataclass(frozen=True)
+class TrainOptions(Options):
+    images: tuple[Raster, ...] = option(Kind.RASTERS, "Imagery", "Rasters on which the landslides were mapped.", ())
+    landslides: str | None = option(Kind.POLYGONS, "Mapped landslides", "The inventory for that imagery.", None)
+    area: str | None = option(
+        Kind.POLYGONS, "Mapped area", "Where the inventory is complete. Ground outside it teaches nothing.", None
+    )
+    folder: str | None = option(
+        Kind.FOLDER, "Image and mask folders", f"Instead of the three above, or as well. {_FOLDER_LAYOUT}", None
+    )
+    gsd: float | None = common.gsd_option("Ground resolution of the folders", _FOLDER_GSD, advanced=False)
+    steps: int = option(
+        Kind.INTEGER, "Steps", "A thousand take about ten minutes on two cores.", 1000, minimum=1, maximum=10**7
+    )
+    model: str | None = common.model_option()
+    architecture: str | None = option(
+        Kind.TEXT,
+        "Architecture",
+        "Start from ImageNet weights, not from a model: LightFPN, or any of segmentation-models-pytorch's, "
+        "such as Segformer or Unet.",
+        None,
+        advanced=True,
+    )
+    encoder: str | None = option(
+        Kind.TEXT,
+        "Encoder",
+        "Goes with the architecture, such as mit_b2 or tu-resnet18. Downloaded once.",
+        None,
+        advanced=True,
+    )
+    batch: int = option(
+        Kind.INTEGER, "Crops a step", "More is steadier, and slower.", 12, minimum=2, maximum=1024, advanced=True
+    )
+    crop: int = option(
+        Kind.INTEGER,
+        "Crop size",
+        "In pixels, rounded down to a multiple of 64.",
+        192,
+        minimum=64,
+        maximum=1024,
+        advanced=True,
+    )
+    rate: float = option(
+        Kind.NUMBER,
+        "Learning rate",
+        "The encoder's. The rest learns four times as fast.",
+        2e-4,
+        minimum=1e-6,
+        maximum=0.1,
+        advanced=True,
+    )
+    seed: int = common.seed_option()
+    bands: tuple[int, ...] | None = common.bands_option()
+    device: str = common.device_option()
+    output: str = option(
+        Kind.NEW_FOLDER, "Trained model", "A model folder. It holds a few small crops of the imagery, for adaptation."
+    )
 
 
 MAP = Job(
@@ -43,4 +198,35 @@ MAP = Job(
     MapOptions,
     "landslides.mapping:map_landslides",
     {"count": "Number of landslides", "landslide_m2": "Landslide area (m²)", "analysed_m2": "Analysed area (m²)"},
+)
+
+ADAPT = Job(
+    "adapt_landslide_model",
+    "adapt-landslides",
+    "Adapt a landslide model",
+    "Teaches a model the look of new imagery, with no labels, and saves it for 'Map landslides'. "
+    "Adapt once, then map every image of the event with the same model.\n\n"
+    "If adapting is unlikely to help, the starting model is saved unchanged. "
+    f"The log and the report say which happened, and why.\n\n{TERMS} So are those of a model made from it.",
+    AdaptOptions,
+    "landslides.adapting:adapt_landslide_model",
+    {
+        "adapted": "Adapted (1) or kept (0)",
+        "flagged_before": "Share of the sample flagged before",
+        "flagged_after": "Share of the sample flagged after",
+    },
+)
+
+TRAIN = Job(
+    "train_landslide_model",
+    "train-landslides",
+    "Train a landslide model",
+    "Trains a model on your own inventory: imagery with landslide polygons and the area that was mapped, "
+    "or folders of images and masks.\n\n"
+    "A fifth of the ground, in one piece, is held back to choose and score the model. "
+    "If a run is interrupted, start it again with the same inputs and it resumes."
+    f"\n\n{TERMS} So are those of a model made from it.",
+    TrainOptions,
+    "landslides.training:train_landslide_model",
+    {"validation_iou": "IoU on the held-back ground", "starting_iou": "The starting model's IoU there"},
 )

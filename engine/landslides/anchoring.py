@@ -1,13 +1,16 @@
-"""A scene and a landslide model brought to one scale."""
+"""Landslide model folders as jobs open and write them, and a scene brought to a model's scale."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from ...models.card import ModelCard, read_card
+from ...models.card import CARD_FILE, CHIPS_FILE, ModelCard, read_card
 from ...models.errors import InputError
 from ...models.landslide.anchors import nearest_anchor, zoom_to_anchor
 from ...models.progress import Progress
+from ..destinations import staged, writing
 from ..grid import Grid
 from ..jobs.landslides import BUNDLED_MODEL
 from ..scene import Scene
@@ -15,6 +18,7 @@ from ..scene import Scene
 # In multiples of the coarsest anchor.
 COARSE, TOO_COARSE = 2, 5
 FEWEST_PIXELS = 8
+REPORT_FILE = "adaptation.html"
 
 
 def open_model(folder: str | None) -> tuple[Path, ModelCard]:
@@ -22,19 +26,36 @@ def open_model(folder: str | None) -> tuple[Path, ModelCard]:
     return path, read_card(path, "landslide")
 
 
+@contextmanager
+def new_model_folder(folder: Path) -> Iterator[Path]:
+    """A private folder whose files replace those of the model in `folder` on success."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with staged(folder / CARD_FILE, stale=(CHIPS_FILE, REPORT_FILE)) as twin:
+        yield twin.parent
+
+
 def anchored_grid(scene: Scene, card: ModelCard, progress: Progress) -> Grid:
     anchor = nearest_anchor(scene.gsd, card.anchors)
     if scene.gsd > TOO_COARSE * anchor:
         raise InputError(
-            f"{scene.name} has {scene.gsd:.3g} m pixels, too coarse to show this model a landslide; use imagery of {TOO_COARSE * anchor:g} m or finer."
+            f"{scene.name} has {scene.gsd:.3g} m pixels, too coarse to show this model a landslide; "
+            f"use imagery of {TOO_COARSE * anchor:g} m or finer."
         )
     grid = scene.grid(zoom_to_anchor(scene.gsd, anchor))
     if max(grid.width, grid.height) < FEWEST_PIXELS:
         raise InputError(
-            f"{scene.name} covers only {scene.gsd * max(scene.width, scene.height):.2g} m of ground, too little to hold a landslide; "
+            f"{scene.name} covers only {scene.gsd * max(scene.width, scene.height):.2g} m of ground, "
+            "too little to hold a landslide; "
             "check its CRS and its ground resolution."
         )
-    progress.log(f"{scene.name}: GSD {scene.gsd:.3g} m, anchor {anchor:g} m, bands {','.join(map(str, scene.bands))}, {grid.width} x {grid.height} px to map.")
+    progress.log(
+        f"{scene.name}: GSD {scene.gsd:.3g} m, anchor {anchor:g} m, bands {','.join(map(str, scene.bands))}, "
+        f"{grid.width} x {grid.height} px to map."
+    )
     if scene.gsd > COARSE * anchor:
-        progress.warn(f"{scene.gsd:.3g} m pixels are coarser than any that the model was trained on; expect it to miss the smaller landslides.")
+        progress.warn(
+            f"{scene.gsd:.3g} m pixels are coarser than any that the model was trained on; "
+            "expect it to miss the smaller landslides."
+        )
     return grid

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -11,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..card import LIGHT_FPN, WEIGHTS_FILE, ModelCard
+from ..card import LIGHT_FPN, NO_LEVELS, WEIGHTS_FILE, ModelCard
 from ..errors import ModelError
 
 
@@ -26,7 +28,7 @@ class LightFPN(nn.Module):
 
     def __init__(self, encoder: str, pretrained: bool) -> None:
         super().__init__()
-        self.encoder = timm.create_model(encoder, pretrained=pretrained, features_only=True)
+        self.encoder: Any = timm.create_model(encoder, pretrained=pretrained, features_only=True)
         channels = self.encoder.feature_info.channels()[::-1]
         if self.encoder.feature_info.reduction() != [2, 4, 8, 16, 32]:
             raise ValueError(f"{LIGHT_FPN} needs features at strides 2 to 32")
@@ -54,11 +56,23 @@ class Segmenter(nn.Module):
     def __init__(self, card: ModelCard, pretrained: bool = False) -> None:
         super().__init__()
         self.body = _build(card, pretrained)
+        self.levels, self.boundary = card.levels, card.boundary
+        self.half_size_view = card.half_size_view
         self.register_buffer("mean", torch.tensor(card.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(card.std).view(1, 3, 1, 1), persistent=False)
 
     def forward(self, rgb: Tensor) -> Tensor:
-        return self.body((rgb - self.mean) / self.std)
+        if self.levels != NO_LEVELS:
+            gain, shift = torch.tensor(self.levels, device=rgb.device).view(2, 3, 1, 1)
+            rgb = (rgb * gain - shift).clamp(0, 1)
+        return self.body((rgb - self.mean) / self.std) - self.boundary
+
+    def predict(self, rgb: Tensor) -> Tensor:
+        """The logits that a map is made from. Two scales make different mistakes, and a quarter more work buys both."""
+        if not self.half_size_view:
+            return self(rgb)
+        coarse = functional.interpolate(self(functional.avg_pool2d(rgb, 2)), scale_factor=2.0, mode="bilinear")
+        return (self(rgb) + coarse) / 2
 
 
 class OnPixels(nn.Module):
@@ -69,7 +83,7 @@ class OnPixels(nn.Module):
         self.segmenter = segmenter
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.segmenter(pixels.permute(0, 3, 1, 2).float() / 255)
+        return self.segmenter.predict(pixels.permute(0, 3, 1, 2).float() / 255)
 
 
 def _build(card: ModelCard, pretrained: bool) -> nn.Module:
@@ -84,7 +98,9 @@ def _build(card: ModelCard, pretrained: bool) -> nn.Module:
         return smp.create_model(card.architecture, card.encoder, "imagenet" if pretrained else None)
     except (KeyError, ValueError, RuntimeError) as error:
         reason = str(error).split(". ")[0].strip("\"'")
-        raise ModelError(f"{card.architecture} with encoder {card.encoder} cannot be built ({reason}); check both names.") from error
+        raise ModelError(
+            f"{card.architecture} with encoder {card.encoder} cannot be built ({reason}); check both names."
+        ) from error
     except OSError as error:
         raise ModelError(
             f"The ImageNet weights of {card.encoder} could not be downloaded; "
@@ -100,7 +116,9 @@ def load_segmenter(folder: Path, card: ModelCard) -> Segmenter:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ValueError("weights are not finite")
     except (SafetensorError, RuntimeError, ValueError) as error:
-        raise ModelError(f"{folder / WEIGHTS_FILE} is damaged or belongs to another network; copy the model folder again.") from error
+        raise ModelError(
+            f"{folder / WEIGHTS_FILE} is damaged or belongs to another network; copy the model folder again."
+        ) from error
     return segmenter.eval()
 
 
@@ -109,4 +127,4 @@ def save_segmenter(folder: Path, card: ModelCard, segmenter: Segmenter) -> None:
     weights = {name: (tensor.half() if tensor.ndim > 1 else tensor) for name, tensor in segmenter.state_dict().items()}
     folder.mkdir(parents=True, exist_ok=True)
     save_file({name: tensor.cpu().contiguous() for name, tensor in weights.items()}, folder / WEIGHTS_FILE)
-    card.write(folder)
+    replace(card, levels=segmenter.levels, boundary=segmenter.boundary).write(folder)

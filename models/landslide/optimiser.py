@@ -32,8 +32,10 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 class Learner:
     """A network, its AdamW optimiser with warm-up and linear decay, and a moving average of its weights."""
 
-    def __init__(self, network: Segmenter, encoder_rate: float, head_rate: float, steps: int, warm_up: int, decay: float) -> None:
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(
+        self, network: Segmenter, encoder_rate: float, head_rate: float, steps: int, warm_up: int, decay: float
+    ) -> None:
+        self.network = network.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         encoder = [weight for name, weight in network.named_parameters() if name.startswith("body.encoder.")]
         head = [weight for name, weight in network.named_parameters() if not name.startswith("body.encoder.")]
@@ -41,7 +43,8 @@ class Learner:
         self._rates = (encoder_rate, head_rate)
         self._steps, self._warm_up, self._decay = steps, warm_up, decay
         self._live, self._averaged = (
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()] for each in (self.network, self.average)
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self.network, self.average)
         )
 
     def step(self, loss: Tensor, step: int) -> None:
@@ -73,6 +76,10 @@ class Learner:
             laid_out = tensor if name == "step" else torch.empty_like(weights[int(index)]).copy_(tensor)
             saved["state"].setdefault(int(index), {})[name] = laid_out
         self.optimiser.load_state_dict(saved)
+
+
+def copy_weights(network: Segmenter) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in network.state_dict().items()}
 
 
 def section(state: dict[str, Tensor], name: str) -> dict[str, Tensor]:

@@ -28,7 +28,9 @@ class Batch(NamedTuple):
         return Batch(*(part.roll((images, pixels, pixels), (0, 2, 3)) for part in self))
 
 
-def _draw_centres(tiles: Sequence[Tile], wanted: Sequence[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+def _draw_centres(
+    tiles: Sequence[Tile], wanted: Sequence[np.ndarray], count: int, rng: np.random.Generator
+) -> np.ndarray:
     """Rows of (tile, row, column) on wanted pixels. The square root keeps small tiles and scars in play."""
     weights = np.sqrt([np.count_nonzero(mask) for mask in wanted])
     centres = [np.empty((0, 3), np.int64)]
@@ -42,7 +44,9 @@ def _draw_centres(tiles: Sequence[Tile], wanted: Sequence[np.ndarray], count: in
 class CropSampler:
     """Holds every tile in one flat tensor, four bytes a pixel."""
 
-    def __init__(self, groups: Sequence[TileGroup], device: torch.device, seed: int, landslide_share: float = 0.35) -> None:
+    def __init__(
+        self, groups: Sequence[TileGroup], device: torch.device, seed: int, landslide_share: float = 0.35
+    ) -> None:
         rng = np.random.default_rng(seed)
         tiles: list[Tile] = []
         centres = []
@@ -65,7 +69,9 @@ class CropSampler:
         self._layout = torch.from_numpy(np.column_stack([starts, shapes])).to(device)
         self._centres = torch.from_numpy(np.concatenate(centres)).to(device)
 
-    def draw(self, chance: Chance, size: int, warp_share: float = 0.0, zoom: float = 1.0, mirror_share: float = 0.0) -> Batch:
+    def draw(
+        self, chance: Chance, size: int, warp_share: float = 0.0, zoom: float = 1.0, mirror_share: float = 0.0
+    ) -> Batch:
         """Crops, flipped and turned by quarters.
 
         `warp_share` of them turn by any angle and zoom by up to `zoom` either way. Past its tile's

@@ -10,7 +10,7 @@ import torch
 from ..card import STRIDE
 from .network import OnPixels, Segmenter
 from .optimiser import mixed_precision
-from .tiles import LANDSLIDE, UNMAPPED, Tile
+from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile
 
 
 def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
@@ -22,10 +22,14 @@ def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
     return logits[0, 0, :rows, :columns].float().cpu().numpy()
 
 
+def valid_logits(network: Segmenter, tiles: Sequence[Tile]) -> np.ndarray:
+    return np.concatenate([tile_logits(network, tile.rgb)[tile.labels != NODATA] for tile in tiles])
+
+
 def pooled_iou(network: Segmenter, tiles: Sequence[Tile]) -> float:
-    both = either = 0
+    both = either = 0.0
     for tile in tiles:
         flagged = (tile_logits(network, tile.rgb) > 0) & (tile.labels < UNMAPPED)
-        both += np.count_nonzero(flagged & (tile.labels == LANDSLIDE))
-        either += np.count_nonzero(flagged | (tile.labels == LANDSLIDE))
+        both += (flagged & (tile.labels == LANDSLIDE)).sum()
+        either += (flagged | (tile.labels == LANDSLIDE)).sum()
     return float(both / max(either, 1))

@@ -31,6 +31,9 @@ class Tile:
         rgb[labels == NODATA] = 0
         return Tile(rgb, labels, self.gsd / zoom)
 
+    def at_nearest_anchor(self, anchors: Sequence[float]) -> Tile:
+        return self.at_anchor(nearest_anchor(self.gsd, anchors))
+
     def at_anchors(self, anchors: Sequence[float]) -> list[Tile]:
         """This tile at its nearest anchor, and at each other one that it can reach."""
         nearest = nearest_anchor(self.gsd, anchors)

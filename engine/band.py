@@ -1,0 +1,44 @@
+"""A raster of one measured quantity, such as height or probability."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyproj
+import rasterio
+from rasterio.enums import Resampling
+from rasterio.errors import RasterioError
+
+from ..models.errors import InputError
+from .grid import Box
+from .options import Raster
+from .sources import file_name, unreadable_raster
+
+
+class Band:
+    def __init__(self, raster: Raster, role: str) -> None:
+        self._path, self.name = raster.path, file_name(raster.path)
+        try:
+            self.dataset = rasterio.open(raster.path)
+        except RasterioError as error:
+            raise unreadable_raster(raster.path) from error
+        if self.dataset.count not in (1, 2):  # A second band may be alpha.
+            self.close()
+            raise InputError(
+                f"{self.name} has {self.dataset.count} bands, so it is not a {role}; choose a raster with one."
+            )
+        stated = raster.crs or (self.dataset.crs and self.dataset.crs.to_wkt())
+        self.crs = pyproj.CRS(stated).to_2d() if stated else None
+        self.box = Box(0, 0, self.dataset.width, self.dataset.height)
+
+    def read(self, box: Box, shape: tuple[int, int] | None = None) -> np.ndarray:
+        """NaN where there is no data."""
+        try:
+            values = self.dataset.read(
+                1, window=box.within(self.box), out_shape=shape, masked=True, resampling=Resampling.average
+            )
+        except RasterioError as error:
+            raise unreadable_raster(self._path) from error
+        return values.astype(float).filled(np.nan) * self.dataset.scales[0] + self.dataset.offsets[0]
+
+    def close(self) -> None:
+        self.dataset.close()

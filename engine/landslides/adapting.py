@@ -1,0 +1,145 @@
+"""Adapting a model to scenes: the "Adapt a landslide model" job, and the same step inside "Map landslides"."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import shutil
+import statistics
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from ...models.card import CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, Tiling, fingerprint
+from ...models.devices import pick_device
+from ...models.errors import InputError
+from ...models.landslide.adaptation import Outcome, adapt
+from ...models.landslide.anchors import nearest_anchor
+from ...models.landslide.chips import load_chips
+from ...models.landslide.network import load_segmenter, save_segmenter
+from ...models.landslide.self_training import PRESETS, Material, Preset
+from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, Tile
+from ...models.progress import Progress
+from ..blocks import blocks_in, run_blocks
+from ..destinations import write_text
+from ..grid import Box, Grid
+from ..jobs.landslides import AdaptationOptions, AdaptOptions
+from ..outputs import plan_outputs
+from ..picture_folders import find_pictures
+from ..scene import Scene, open_scene
+from ..vectors import burn
+from .adaptation_report import adaptation_report
+from .anchoring import REPORT_FILE, anchored_grid, new_model_folder, open_model
+
+# These keep the reading to seconds whatever a scene's size: source pixels for a tile, and tiles tried for one kept.
+_READ_BUDGET, _TRIES = 4_000_000, 20
+
+
+class Target(NamedTuple):
+    scene: Scene
+    grid: Grid
+    area: shapely.Geometry | None = None
+
+
+def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str, Any]:
+    folder, card = open_model(options.model)
+    plan_outputs(options)
+    with ExitStack() as stack:
+        targets = []
+        for raster in options.input:
+            # Closed until it is read again, since there may be more rasters than a process may have files open.
+            with open_scene(raster, options.bands, options.gsd) as scene:
+                targets.append(Target(stack.enter_context(scene), anchored_grid(scene, card, progress)))
+        made = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        outcome, report = adapt_model(targets, folder, card, options, pick_device(options.device), made, progress)
+        with new_model_folder(Path(options.output)) as staging:
+            for file in (CARD_FILE, WEIGHTS_FILE):
+                shutil.copyfile((made if outcome.adapted else folder) / file, staging / file)
+            if (folder / CHIPS_FILE).exists():
+                shutil.copyfile(folder / CHIPS_FILE, staging / CHIPS_FILE)
+            (staging / REPORT_FILE).write_text(report, encoding="utf-8")
+    if options.report:
+        write_text(Path(options.report), report)
+    progress.on_percent(100)
+    return {
+        "adapted": int(outcome.adapted),
+        "flagged_before": outcome.flagged_before,
+        "flagged_after": outcome.flagged_after,
+    }
+
+
+def adapt_model(
+    targets: Sequence[Target],
+    folder: Path,
+    card: ModelCard,
+    options: AdaptationOptions,
+    device: str,
+    made: Path,
+    progress: Progress,
+) -> tuple[Outcome, str]:
+    """The outcome and its report. An adapted model is saved in `made`."""
+    preset = PRESETS[options.preset]
+    gsd = statistics.median(target.scene.gsd for target in targets)
+    anchor = nearest_anchor(gsd, card.anchors)
+    source = _labelled_set(options, card, preset, progress) if options.source else load_chips(folder, anchor)
+    held = len(source) // 5 if preset.validates else 0
+    tiles = _sample_tiles(targets, preset, options.seed, progress.part(0, 0.05))
+    names = ", ".join(target.scene.name for target in targets[:3]) + (
+        f" and {len(targets) - 3} more" if len(targets) > 3 else ""
+    )
+    summary = (
+        f"{card.name} to {names}: {options.method}, {options.preset} preset, seed {options.seed}, "
+        f"{len(tiles)} tile(s), {len(source)} labelled source tile(s)"
+    )
+    progress.log(f"Adapting {summary}, on {device}.")
+    network = load_segmenter(folder, card).to(device)
+    material = Material(tiles, gsd / anchor, source[held:], source[:held])
+    outcome = adapt(network, material, preset, options.method, options.seed, options.guard, progress.part(0.05, 1))
+    (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
+    if outcome.adapted:
+        parent = f"{card.name} ({fingerprint(folder)[:8]})"
+        save_segmenter(
+            made,
+            replace(card, name=f"{card.name}, adapted", parent=parent, metrics={}, training={"adapted": summary}),
+            network,
+        )
+    return outcome, adaptation_report(summary, outcome)
+
+
+def _labelled_set(options: AdaptationOptions, card: ModelCard, preset: Preset, progress: Progress) -> list[Tile]:
+    pictures = list(itertools.chain(*find_pictures(Path(str(options.source)))))
+    random.Random(options.seed).shuffle(pictures)
+    tiles = [
+        picture.read(options.source_gsd, progress).at_nearest_anchor(card.anchors)
+        for picture in pictures[: 2 * preset.tiles]
+    ]
+    if not any((tile.labels == LANDSLIDE).any() for tile in tiles):
+        raise InputError(f"The labelled set in {options.source} holds no landslide; check its masks.")
+    return tiles
+
+
+def _sample_tiles(targets: Sequence[Target], preset: Preset, seed: int, progress: Progress) -> list[Tile]:
+    tiling = Tiling(preset.tile, 96, fixed=False)
+    cells = [(target, block.core) for target in targets for block in blocks_in(target.grid, tiling, target.area)]
+    random.Random(seed).shuffle(cells)
+    source_pixels = max((preset.tile * target.grid.gsd / target.scene.gsd) ** 2 for target in targets)
+    wanted = max(8, min(preset.tiles, int(preset.tiles * _READ_BUDGET / source_pixels)))
+
+    def read(cell: tuple[Target, Box]) -> Tile | None:
+        (scene, grid, area), box = cell
+        rgb, valid = scene.read(grid, box, progress)
+        if area is not None:
+            valid = valid & burn(shapely.STRtree([area]), box)
+        labels = np.where(valid, BACKGROUND, NODATA).astype(np.uint8)
+        return Tile(rgb * valid[..., None], labels, grid.gsd) if valid.any() else None
+
+    tiles = list(itertools.islice(filter(None, run_blocks(read, cells[: _TRIES * preset.tiles], progress)), wanted))
+    if not tiles:
+        raise InputError(f"{targets[0].scene.name} is nearly all nodata; give an area to map, or clip it to its data.")
+    return tiles

@@ -1,0 +1,124 @@
+"""SCALAR's self-training: an averaged teacher labels the scene, and a student learns it under disguise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..chance import Chance
+from ..progress import Progress
+from .augment import black_out_nodata, jitter_colour, jitter_sharpness, mosaic, paste_landslides
+from .calibration import Retention, histogram, retention
+from .network import Segmenter
+from .optimiser import Learner, copy_weights, mixed_precision, segmentation_loss
+from .sampler import Batch, CropSampler
+from .scoring import pooled_iou, valid_logits
+from .tiles import Tile, TileGroup
+
+
+@dataclass(frozen=True)
+class Preset:
+    epochs: int
+    steps: int
+    warm_up: int
+    batch: int  # target crops a step; as many source crops go with them
+    crop: int
+    encoder_rate: float
+    head_rate: float
+    decay: float
+    tiles: int  # sampled from the scenes
+    tile: int
+    calibration_pixels: int
+    validates: bool  # source validation picks the epoch to keep
+    frozen: float = 0.2  # the share of the encoder's tensors, from the input on, that stays as it is
+    jitter: float = 0.6
+    paste: float = 1.0
+    source_weight: float = 1.0
+
+
+PRESETS = {
+    "quick": Preset(5, 100, 3, 4, 160, 1.5e-4, 1.5e-4, 0.95, 96, 256, 1_500_000, False),
+    "paper": Preset(10, 8350, 200, 8, 512, 3e-5, 3e-4, 0.999, 1024, 512, 4_000_000, True),
+}
+
+
+class Epoch(NamedTuple):
+    counts: np.ndarray
+    rule: Retention
+
+
+@dataclass(frozen=True)
+class Material:
+    """All at the model's anchors. The target's labels say only where it has data."""
+
+    target: Sequence[Tile]
+    gsd_over_anchor: float
+    source: Sequence[Tile] = ()
+    source_validation: Sequence[Tile] = ()
+
+
+def calibration_tiles(tiles: Sequence[Tile], pixels: int) -> Sequence[Tile]:
+    """The caller has shuffled them."""
+    return tiles[: max(1, int(np.searchsorted(np.cumsum([tile.labels.size for tile in tiles]), pixels, "right")))]
+
+
+def self_train(
+    network: Segmenter, material: Material, preset: Preset, method: str, seed: int, progress: Progress
+) -> list[Epoch]:
+    """Adapt `network` in place."""
+    device = network.mean.device
+    targets = CropSampler([TileGroup(material.target)], device, seed)
+    sources = CropSampler([TileGroup(material.source)], device, seed, landslide_share=0.5) if material.source else None
+    encoder = list(network.get_submodule("body.encoder").parameters())
+    for weight in encoder[: round(preset.frozen * len(encoder))]:
+        weight.requires_grad_(False)
+    # Batch norm stays frozen: a few crops of one scene are no sample of anything.
+    learner = Learner(network.eval(), preset.encoder_rate, preset.head_rate, preset.steps, preset.warm_up, preset.decay)
+    teacher, fixed_tiles = learner.average, calibration_tiles(material.target, preset.calibration_pixels)
+    epochs, best_iou, best = [], -1.0, {}
+    for steps in np.array_split(np.arange(preset.steps), preset.epochs):
+        counts = histogram(valid_logits(teacher, fixed_tiles))
+        rule = retention(method, counts, material.gsd_over_anchor)
+        epochs.append(Epoch(counts, rule))
+        for step in steps.tolist():
+            progress.advance(step / preset.steps)
+            chance = Chance(seed, step, preset.batch, device)
+            source = mosaic(sources.draw(chance, preset.crop, mirror_share=0.5), chance) if sources else None
+            batches = [source] if source else []
+            if rule.boundary is not None and (source is None or step >= preset.warm_up):
+                batches.append(_mix(teacher, targets.draw(chance, preset.crop), source, rule, chance, preset))
+            if batches:
+                views = [_strong_view(batch, chance, preset.jitter) for batch in batches]
+                with mixed_precision(device):
+                    logits = network.predict(
+                        torch.cat([view.rgb for view in views]).contiguous(memory_format=torch.channels_last)
+                    )
+                losses = [segmentation_loss(part, view.labels) for part, view in zip(logits.split(preset.batch), views)]
+                if source:
+                    losses[0] = losses[0] * preset.source_weight
+                learner.step(torch.stack(losses).sum(), step)
+        iou = pooled_iou(network, material.source_validation)
+        if iou >= best_iou:
+            best_iou, best = iou, copy_weights(network)
+    network.load_state_dict(best)
+    return epochs
+
+
+def _mix(
+    teacher: Segmenter, target: Batch, source: Batch | None, rule: Retention, chance: Chance, preset: Preset
+) -> Batch:
+    weak = (target.rgb * chance.factor(0.9, 1.1)).clamp(max=1)
+    with torch.no_grad(), mixed_precision(chance.device):
+        logits = teacher.predict(weak.contiguous(memory_format=torch.channels_last))
+    labelled = Batch(target.rgb, rule.label(logits, target.labels))
+    # With no source, the teacher's surest landslides on the other crops stand in for it.
+    donor = source or Batch(target.rgb, rule._replace(above=rule.above + 1).label(logits, target.labels)).rolled(1)
+    return paste_landslides(labelled, donor, chance.happens(preset.paste))
+
+
+def _strong_view(batch: Batch, chance: Chance, strength: float) -> Batch:
+    return black_out_nodata(jitter_sharpness(jitter_colour(batch, chance, strength), chance), batch.labels)
