@@ -23,7 +23,9 @@ def main() -> None:
     print(f"| IoU | {' | '.join(name.title() for name in SETS)} |\n|---|---|---|---|")
     for look in (None,) if arguments.quick else (None, *looks.NAMES):
         with tempfile.TemporaryDirectory() as scratch:
-            scores = [pooled_iou(labelled_cases(data, name, Path(scratch), look), model=arguments.model) for name in SETS]
+            scores = [
+                pooled_iou(labelled_cases(data, name, Path(scratch), look), model=arguments.model) for name in SETS
+            ]
         print(f"| {look or 'as published'} | {' | '.join(f'{score:.3f}' for score in scores)} |", flush=True)
 
     events = data.xbd_images("pre")

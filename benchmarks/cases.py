@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio
 import shapely
 from affine import Affine
 from rasterio.features import shapes
 
+from ..engine.grid import Box
+from ..engine.ground import apply_affine
 from ..engine.jobs.landslides import MapOptions
 from ..engine.landslides.mapping import map_landslides
 from ..engine.scene import Scene
@@ -39,24 +40,35 @@ def picture_cases(data: Data, name: str, scratch: Path, look: str | None = None)
 
 
 def mask_polygons(mask: np.ndarray, transform: Affine) -> shapely.Geometry:
-    return shapely.union_all([shapely.geometry.shape(outline) for outline, _ in shapes(mask.view(np.uint8), mask, transform=transform)])
+    return shapely.union_all(
+        [shapely.geometry.shape(outline) for outline, _ in shapes(mask.view(np.uint8), mask, transform=transform)]
+    )
 
 
-def jiuzhaigou_case(data: Data, scratch: Path, look: str | None = None) -> Case:
-    """The scene itself, or, to be recoloured, its split's half at 0.8 m."""
+def jiuzhaigou_case(data: Data, scratch: Path, look: str | None, alone: bool) -> Case:
+    """The scene itself, or a copy of its split's half at 0.8 m."""
     landslides, mapped = (shapely.union_all(shapely.make_valid(part)) for part in data.jiuzhaigou_reference())
     image = data.jiuzhaigou
-    if look:
+    if look or alone:
         with Scene(str(image)) as scene:
             grid = scene.grid(scene.gsd / 0.8)
-            rgb, valid = scene.read(grid, grid.box, Progress())
-        valid &= rasterio.features.geometry_mask([mapped.envelope], valid.shape, grid.transform, invert=True)
-        image = write_raster(scratch / "jiuzhaigou.tif", recolour(rgb, look) * valid[..., None], grid.transform, nodata=0)
+            half = Box(*map(round, apply_affine(np.array([mapped]), ~grid.transform)[0].bounds))
+            rgb, valid = scene.read(grid, half, Progress())
+        pixels = (recolour(rgb, look) if look else rgb) * valid[..., None]
+        image = write_raster(
+            scratch / "jiuzhaigou.tif", pixels, grid.transform @ Affine.translation(*half[:2]), nodata=0
+        )
     return Case(image, landslides.intersection(mapped), mapped)
 
 
-def labelled_cases(data: Data, name: str, scratch: Path, look: str | None = None) -> list[Case]:
-    return [jiuzhaigou_case(data, scratch, look)] if name == "jiuzhaigou" else picture_cases(data, name, scratch, look)
+def labelled_cases(
+    data: Data, name: str, scratch: Path, look: str | None = None, val_alone: bool = False
+) -> list[Case]:
+    return (
+        [jiuzhaigou_case(data, scratch, look, val_alone)]
+        if name == "jiuzhaigou"
+        else picture_cases(data, name, scratch, look)
+    )
 
 
 def run_mapping(image: Path, **options: Any) -> tuple[shapely.Geometry, dict[str, Any]]:

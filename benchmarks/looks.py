@@ -23,8 +23,13 @@ _LOOKS: dict[str, Look] = {
     "blurred": lambda rgb: cv2.GaussianBlur(rgb, (0, 0), 1.5),
 }
 NAMES = tuple(_LOOKS)
+# It takes this much to make the bundled model miss landslides.
+SEVERE: dict[str, Look] = {
+    "fog": lambda rgb: 0.08 * rgb + np.array([170, 175, 190], np.float32),
+    "dusk": lambda rgb: rgb * np.array([0.06, 0.1, 0.2], np.float32) + 6,
+}
 
 
 def recolour(rgb: np.ndarray, name: str) -> np.ndarray:
     """Never to pure black, which would read as nodata."""
-    return _LOOKS[name](rgb.astype(np.float32)).clip(6, 255).astype(np.uint8)
+    return (_LOOKS | SEVERE)[name](rgb.astype(np.float32)).clip(6, 255).astype(np.uint8)

@@ -1,0 +1,66 @@
+PYTHON ?= python3
+QGIS_VERSION ?= 3.44
+QGIS_ENV ?= $(CURDIR)/.qgis
+DATA ?= $(AFTERMAP_TEST_DATA)
+RECIPE ?= bundled
+
+ENGINE := $(CURDIR)/.venv/bin/python
+# QGIS and mypy name a package after its folder, so they reach this checkout through a link called aftermap.
+LINKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aftermap/checkouts/$(firstword $(shell pwd | cksum))
+IN_QGIS := QT_QPA_PLATFORM=offscreen PROJ_NETWORK=OFF AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH="$(LINKS)" \
+	PYTHONPATH="$(LINKS)" micromamba run -p "$(QGIS_ENV)"
+NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
+
+.PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
+
+setup: engine qgis
+
+engine: .venv/.installed link
+
+.venv/.installed: pyproject.toml requirements.txt requirements-dev.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet -r requirements-dev.txt -e .
+	touch $@
+
+qgis: link
+	@test -f "$(QGIS_ENV)/.installed" || { \
+		micromamba create --yes --quiet -p "$(QGIS_ENV)" --override-channels -c conda-forge qgis=$(QGIS_VERSION) pytest pip && \
+		"$(QGIS_ENV)/bin/python" -m pip install --quiet pytest-qgis hypothesis && touch "$(QGIS_ENV)/.installed"; }
+
+link:
+	@mkdir -p "$(LINKS)" && ln -sfn "$(CURDIR)" "$(LINKS)/aftermap"
+
+lint: engine
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	cd "$(LINKS)" && "$(ENGINE)" -m mypy --config-file aftermap/pyproject.toml -p aftermap
+
+test: test-engine test-qgis
+
+test-engine: engine
+	.venv/bin/pytest tests/models tests/engine $(ARGS)
+
+test-qgis: setup
+	$(IN_QGIS) pytest tests/in_qgis $(ARGS)
+
+demo: setup
+	mkdir -p demo
+	$(if $(IMAGE),,"$(ENGINE)" -m aftermap.tools.synthetic demo/synthetic.tif)
+	$(IN_QGIS) python -m aftermap.tools.demo "$(or $(IMAGE),demo/synthetic.tif)" demo
+
+accuracy: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.accuracy "$(DATA)" $(if $(MODEL),--model "$(MODEL)")
+
+adaptation-benchmark: engine
+	$(NEEDS_DATA)
+	test -f build/models/bijie-only/model.json || $(MAKE) landslide-model RECIPE=bijie-only
+	"$(ENGINE)" -m aftermap.benchmarks.adaptation "$(DATA)" --bijie-model build/models/bijie-only
+	"$(ENGINE)" -m aftermap.benchmarks.adaptation "$(DATA)"
+
+benchmark: engine
+	"$(ENGINE)" -m aftermap.benchmarks.speed $(if $(DATA),--data "$(DATA)")
+
+landslide-model: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.recipes.landslide "$(DATA)" build/models/$(RECIPE) --recipe $(RECIPE)

@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("AFTERMAP_TEST_DATA")
+    if not folder:
+        pytest.skip("AFTERMAP_TEST_DATA does not name the labelled imagery")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["AFTERMAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
