@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import statistics
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,29 +39,27 @@ def ablation(data: Data, model: str, scratch: Path) -> None:
         "GSA + inference Otsu, unguarded": {"method": "otsu", "guard": False},
     }
     sets = [labelled_cases(data, name, scratch, val_alone=True) for name in NATIVE_GSDS]
-    print("| IoU | Hokkaido | Jiuzhaigou | Mean | Runs adapted | Seconds to adapt |\n|---|---|---|---|---|---|")
+    print("| IoU | Hokkaido | Jiuzhaigou | Mean | Runs adapted |\n|---|---|---|---|---|")
     # Claiming to be at the anchor turns anchoring off.
     native = [
         pooled_iou(labelled_cases(data, name, scratch), model=model, gsd=read_card(Path(model)).anchors[0])
         for name in NATIVE_GSDS
     ]
     for name, scores in (("Native", native), ("GSA", [pooled_iou(cases, model=model) for cases in sets])):
-        print(f"| {name} | {scores[0]:.3f} | {scores[1]:.3f} | {statistics.mean(scores):.3f} | | |", flush=True)
+        print(f"| {name} | {scores[0]:.3f} | {scores[1]:.3f} | {statistics.mean(scores):.3f} | |", flush=True)
     for name, options in methods.items():
-        by_set, changes, seconds = [], [], []
+        by_set, changes = [], []
         for cases in sets:
             ious = []
             for seed in SEEDS:
-                start = time.perf_counter()
                 folder, changed = adapted([case.image for case in cases], scratch, model=model, seed=seed, **options)
-                seconds.append(time.perf_counter() - start)
                 changes.append(changed)
                 ious.append(pooled_iou(cases, model=folder))
             by_set.append(ious)
         cells = " | ".join(f"{statistics.mean(ious):.3f} ± {statistics.stdev(ious):.3f}" for ious in by_set)
         mean = statistics.mean(by_set[0] + by_set[1])
         print(
-            f"| {name} | {cells} | {mean:.3f} | {sum(changes)} of {len(changes)} | {statistics.median(seconds):.0f} |",
+            f"| {name} | {cells} | {mean:.3f} | {sum(changes)} of {len(changes)} |",
             flush=True,
         )
 
@@ -82,6 +79,15 @@ def harm(data: Data, scratch: Path) -> None:
                 f"{after:.3f}{'' if changed else ' (kept)'} | {won} |",
                 flush=True,
             )
+    for name in PICTURE_GSDS:
+        cases = labelled_cases(data, name, scratch)
+        models = {case.image: adapted([case.image], scratch) for case in cases}
+        after = pooled_iou(cases, {image: folder for image, (folder, changed) in models.items() if changed})
+        count = sum(changed for _, changed in models.values())
+        print(
+            f"| {name.title()} | each tile alone | {pooled_iou(cases):.3f} | {after:.3f} ({count} adapted) | |",
+            flush=True,
+        )
     images = [image for event in data.xbd_images("pre").values() for image in event]
     outcomes = [(image, *adapted([image], scratch)) for image in images]
     added = [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,10 +78,11 @@ def run_mapping(image: Path, **options: Any) -> tuple[shapely.Geometry, dict[str
         return shapely.union_all(read_layer(output, "landslides").geometries), result
 
 
-def pooled_iou(cases: Iterable[Case], **options: Any) -> float:
+def pooled_iou(cases: Iterable[Case], own_models: Mapping[Path, str] | None = None, **options: Any) -> float:
     both = either = 0.0
     for image, reference, mapped in cases:
-        found, _ = run_mapping(image, **options, extent=mapped.bounds if mapped else None)
+        own = {"model": own_models[image]} if own_models and image in own_models else {}
+        found, _ = run_mapping(image, **options, **own, extent=mapped.bounds if mapped else None)
         found = found.intersection(mapped) if mapped else found
         overlap = found.intersection(reference).area
         both, either = both + overlap, either + found.area + reference.area - overlap

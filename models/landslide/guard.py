@@ -67,6 +67,7 @@ class Reading:
 
 
 def checks_before(start: Reading) -> list[Check]:
+    """On `train`, two views agree at 0.82 or more where a model knows the imagery, and 0.70 or less where not."""
     return [
         Check(
             "Megapixels to learn from", start.logits.size / 1e6, 0.2, math.inf, "the imagery is too small to learn from"
@@ -78,7 +79,7 @@ def checks_before(start: Reading) -> list[Check]:
             math.inf,
             "it sees too few landslides here to learn from, and adapting would invent some",
         ),
-        Check("Agreement between two views (IoU)", start.steadiness, 0, 0.7, "it is already steady on this imagery"),
+        Check("Agreement between two views (IoU)", start.steadiness, 0, 0.73, "it is already steady on this imagery"),
     ]
 
 

@@ -34,15 +34,50 @@ class Preset:
     tile: int
     calibration_pixels: int
     validates: bool  # source validation picks the epoch to keep
-    frozen: float = 0.2  # the share of the encoder's tensors, from the input on, that stays as it is
-    jitter: float = 0.6
-    paste: float = 1.0
-    source_weight: float = 1.0
+    frozen: float  # the share of the encoder's tensors, from the input on, that stays as it is
+    jitter: float
+    source_weight: float
+    pastes_own: bool  # also with a source, paste the teacher's surest landslides between the target's crops
 
 
 PRESETS = {
-    "quick": Preset(5, 100, 3, 4, 160, 1.5e-4, 1.5e-4, 0.95, 96, 256, 1_500_000, False),
-    "paper": Preset(10, 8350, 200, 8, 512, 3e-5, 3e-4, 0.999, 1024, 512, 4_000_000, True),
+    # In so few steps, strong jitter and a fast teacher only spread the labels over the background.
+    "quick": Preset(
+        epochs=5,
+        steps=140,
+        warm_up=3,
+        batch=4,
+        crop=128,
+        encoder_rate=1.5e-4,
+        head_rate=1.5e-4,
+        decay=0.99,
+        tiles=96,
+        tile=256,
+        calibration_pixels=1_500_000,
+        validates=False,
+        frozen=0.2,
+        jitter=0.1,
+        source_weight=0.3,
+        pastes_own=True,
+    ),
+    "paper": Preset(
+        epochs=10,
+        steps=8350,
+        warm_up=200,
+        batch=8,
+        crop=512,
+        encoder_rate=3e-5,
+        head_rate=3e-4,
+        decay=0.999,
+        tiles=1024,
+        tile=512,
+        calibration_pixels=4_000_000,
+        validates=True,
+        frozen=0,
+        jitter=1,
+        source_weight=1,
+        pastes_own=False,
+    ),
 }
 
 
@@ -98,8 +133,7 @@ def self_train(
                         torch.cat([view.rgb for view in views]).contiguous(memory_format=torch.channels_last)
                     )
                 losses = [segmentation_loss(part, view.labels) for part, view in zip(logits.split(preset.batch), views)]
-                if source:
-                    losses[0] = losses[0] * preset.source_weight
+                losses[0] = losses[0] * (preset.source_weight if source else 1)
                 learner.step(torch.stack(losses).sum(), step)
         iou = pooled_iou(network, material.source_validation)
         if iou >= best_iou:
@@ -115,9 +149,12 @@ def _mix(
     with torch.no_grad(), mixed_precision(chance.device):
         logits = teacher.predict(weak.contiguous(memory_format=torch.channels_last))
     labelled = Batch(target.rgb, rule.label(logits, target.labels))
-    # With no source, the teacher's surest landslides on the other crops stand in for it.
-    donor = source or Batch(target.rgb, rule._replace(above=rule.above + 1).label(logits, target.labels)).rolled(1)
-    return paste_landslides(labelled, donor, chance.happens(preset.paste))
+    everywhere = chance.happens(1)
+    if source is None or preset.pastes_own:
+        surest = Batch(target.rgb, rule._replace(above=rule.above + 1).label(logits, target.labels))
+        for neighbour in (1, 2):
+            labelled = paste_landslides(labelled, surest.rolled(neighbour), everywhere)
+    return paste_landslides(labelled, source, everywhere) if source else labelled
 
 
 def _strong_view(batch: Batch, chance: Chance, strength: float) -> Batch:
