@@ -6,9 +6,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from ..recipes.data import Data
+from ..recipes.data import PICTURE_GSDS, Data
 from . import looks
 from .cases import flagged_share, labelled_cases, pooled_iou
+from .seams import print_agreements
 
 SETS = ("bijie", "hokkaido", "jiuzhaigou")
 
@@ -34,6 +35,8 @@ def main() -> None:
     print("\n| Landslide-free ground | Tiles | Flagged |\n|---|---|---|")
     for event, images in events.items():
         print(f"| {event} | {len(images)} | {flagged_share(images, model=arguments.model):.2%} |", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        print_agreements(data.hokkaido_mosaic(6), PICTURE_GSDS["hokkaido"], Path(scratch), arguments.model)
 
 
 if __name__ == "__main__":

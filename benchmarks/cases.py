@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import rasterio.shutil
 import shapely
 from affine import Affine
 from rasterio.features import shapes
@@ -46,15 +47,19 @@ def mask_polygons(mask: np.ndarray, transform: Affine) -> shapely.Geometry:
 
 
 def jiuzhaigou_case(data: Data, scratch: Path, look: str | None, alone: bool) -> Case:
-    """The scene itself, or a copy of its split's half at 0.8 m."""
+    """The scene itself, its split's half alone, or that half recoloured at 0.8 m."""
     landslides, mapped = (shapely.union_all(shapely.make_valid(part)) for part in data.jiuzhaigou_reference())
     image = data.jiuzhaigou
-    if look or alone:
+    if alone and not look:
+        west, south, east, north = mapped.bounds
+        image = scratch / "jiuzhaigou.vrt"
+        rasterio.shutil.copy(f"vrt://{data.jiuzhaigou.absolute()}?projwin={west},{north},{east},{south}", image, "VRT")
+    elif look:
         with Scene(str(image)) as scene:
             grid = scene.grid(scene.gsd / 0.8)
             half = Box(*map(round, apply_affine(np.array([mapped]), ~grid.transform)[0].bounds))
             rgb, valid = scene.read(grid, half, Progress())
-        pixels = (recolour(rgb, look) if look else rgb) * valid[..., None]
+        pixels = recolour(rgb, look) * valid[..., None]
         image = write_raster(
             scratch / "jiuzhaigou.tif", pixels, grid.transform @ Affine.translation(*half[:2]), nodata=0
         )

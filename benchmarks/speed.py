@@ -57,9 +57,7 @@ def scenes(scratch: Path, data: Path | None) -> dict[str, Path]:
         "4096 px, generated": save("sparse", landslide_scene(4096)[0]),
     }
     if data:
-        tiles = [tile.rgb for tile in Data(data, "val").picture_tiles("hokkaido")]
-        rows = [np.hstack([tiles[(8 * row + column) % len(tiles)] for column in range(8)]) for row in range(8)]
-        made["4096 px, Hokkaido tiles side by side"] = save("dense", np.vstack(rows))
+        made["4096 px, Hokkaido tiles side by side"] = save("dense", Data(data, "val").hokkaido_mosaic(8))
         made["Jiuzhaigou, 306 megapixels at 0.3 m"] = Data(data, "val").jiuzhaigou
     return made
 

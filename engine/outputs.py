@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pyogrio
 import pyproj
 import shapely
@@ -113,21 +112,16 @@ def _write_file(path: Path, results: Sequence[Result], provenance: str) -> None:
         if driver == "GeoJSON" and crs and not crs.to_epsg():
             # GeoJSON can name a CRS only by its code, and with none is read as longitude and latitude.
             geometries, crs = reproject(geometries, crs, pyproj.CRS(4326)), pyproj.CRS(4326)
-        multi = bool((shapely.get_type_id(geometries) == shapely.GeometryType.MULTIPOLYGON).any())
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
             pyogrio.raw.write(
                 path,
                 shapely.to_wkb(geometries),
-                [np.ma.getdata(column) for column in fields.values()],
+                list(fields.values()),
                 list(fields),
-                field_mask=[
-                    np.ma.getmaskarray(column) if np.ma.is_masked(column) else None for column in fields.values()
-                ],
                 layer=place.name if driver == "GPKG" else None,
                 driver=driver,
-                geometry_type="MultiPolygon" if multi else "Polygon",
-                promote_to_multi=multi,
+                geometry_type="Polygon",
                 crs=crs.to_wkt() if crs else None,
                 layer_options=None if driver == "ESRI Shapefile" else {"DESCRIPTION": provenance},
                 # 1.4 makes the GDAL of older QGIS releases warn.

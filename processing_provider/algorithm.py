@@ -15,6 +15,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
+    QgsProcessingUtils,
 )
 from qgis.PyQt.QtGui import QIcon
 
@@ -128,6 +129,9 @@ class JobAlgorithm(QgsProcessingAlgorithm):
                 values[option.name] = str(self._layers[option.name].place(scratch))
             elif option.is_output and (path := self.parameterAsFileOutput(parameters, option.name.upper(), context)):
                 values[option.name] = outputs[option.name] = str(Path(path).absolute())
+        if values.get("adapt") and "report" not in outputs and not self._layers["output"].file:
+            # Beside the result would be in the scratch folder, which is about to go.
+            values["report"] = outputs["report"] = QgsProcessingUtils.generateTempFilename("adaptation.html")
         result = WORKERS.run({"job": self._job.name, "options": values, "scratch": str(scratch)}, feedback)
 
         outputs = {name: path for name, path in outputs.items() if Path(path).exists()}

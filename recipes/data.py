@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,11 @@ class Data:
         return [
             picture_tile(image, mask, PICTURE_GSDS[name], Progress()) for image, mask in self.pictures(name, pattern)
         ]
+
+    def hokkaido_mosaic(self, side: int) -> np.ndarray:
+        """A large scene that is dense with landslides: `side` tiles by `side`."""
+        tiles = itertools.cycle(tile.rgb for tile in self.picture_tiles("hokkaido"))
+        return np.vstack([np.hstack(list(itertools.islice(tiles, side))) for _ in range(side)])
 
     @property
     def jiuzhaigou(self) -> Path:

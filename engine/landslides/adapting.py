@@ -8,7 +8,6 @@ import shutil
 import statistics
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,9 +25,9 @@ from ...models.landslide.network import load_segmenter, save_segmenter
 from ...models.landslide.self_training import PRESETS, Material, Preset
 from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, Tile
 from ...models.progress import Progress
-from ..blocks import blocks_in, run_blocks
+from ..blocks import blocks_in
 from ..destinations import write_text
-from ..grid import Box, Grid
+from ..grid import Grid
 from ..jobs.landslides import AdaptationOptions, AdaptOptions
 from ..outputs import plan_outputs
 from ..picture_folders import find_pictures
@@ -50,13 +49,12 @@ class Target(NamedTuple):
 def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str, Any]:
     folder, card = open_model(options.model)
     plan_outputs(options)
-    with ExitStack() as stack:
-        targets = []
-        for raster in options.input:
-            # Closed until it is read again, since there may be more rasters than a process may have files open.
-            with open_scene(raster, options.bands, options.gsd) as scene:
-                targets.append(Target(stack.enter_context(scene), anchored_grid(scene, card, progress)))
-        made = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    targets = []
+    for raster in options.input:
+        with open_scene(raster, options.bands, options.gsd) as scene:
+            targets.append(Target(scene, anchored_grid(scene, card, progress)))
+    with tempfile.TemporaryDirectory() as scratch:
+        made = Path(scratch)
         outcome, report = adapt_model(targets, folder, card, options, pick_device(options.device), made, progress)
         with new_model_folder(Path(options.output)) as staging:
             for file in (CARD_FILE, WEIGHTS_FILE):
@@ -131,15 +129,18 @@ def _sample_tiles(targets: Sequence[Target], preset: Preset, seed: int, progress
     source_pixels = max((preset.tile * target.grid.gsd / target.scene.gsd) ** 2 for target in targets)
     wanted = max(8, min(preset.tiles, int(preset.tiles * _READ_BUDGET / source_pixels)))
 
-    def read(cell: tuple[Target, Box]) -> Tile | None:
-        (scene, grid, area), box = cell
-        rgb, valid = scene.read(grid, box, progress)
+    tiles: list[Tile] = []
+    for (scene, grid, area), box in cells[: _TRIES * preset.tiles]:
+        # Closed after each read, since there may be more rasters than a process may have files open.
+        with scene:
+            rgb, valid = scene.read(grid, box, progress)
         if area is not None:
             valid = valid & burn(shapely.STRtree([area]), box)
-        labels = np.where(valid, BACKGROUND, NODATA).astype(np.uint8)
-        return Tile(rgb * valid[..., None], labels, grid.gsd) if valid.any() else None
-
-    tiles = list(itertools.islice(filter(None, run_blocks(read, cells[: _TRIES * preset.tiles], progress)), wanted))
+        if valid.any():
+            tiles.append(Tile(rgb * valid[..., None], np.where(valid, BACKGROUND, NODATA).astype(np.uint8), grid.gsd))
+        progress.advance(len(tiles) / wanted)
+        if len(tiles) == wanted:
+            break
     if not tiles:
         raise InputError(f"{targets[0].scene.name} is nearly all nodata; give an area to map, or clip it to its data.")
     return tiles

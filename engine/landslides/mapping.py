@@ -108,7 +108,9 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
             put_in_place(finished, Path(options.probability))
         if report:
             output = places["output"].path
-            write_text(Path(options.report or output.with_name(f"{output.stem}_adaptation.html")), report)
+            report_path = Path(options.report or output.with_name(f"{output.stem}_adaptation.html"))
+            write_text(report_path, report)
+            progress.log(f"Adaptation report: {report_path}")
 
     count = len(landslides.geometries)
     flagged, looked_at = (round(float(layer.fields["area_m2"].sum()), 1) for layer in (landslides, analysed))

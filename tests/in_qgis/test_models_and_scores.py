@@ -61,7 +61,6 @@ def test_only_a_run_that_adapts_has_a_report(scenes, mapped):
         "INPUT": str(scenes / "hills.tif"),
         "ADAPT": True,
         "OUTPUT": "TEMPORARY_OUTPUT",
-        "REPORT": "TEMPORARY_OUTPUT",
     }
     assert "Adaptation report" in Path(processing.run("aftermap:map_landslides", parameters)["REPORT"]).read_text()
 
