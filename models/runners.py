@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import queue
 import threading
 from pathlib import Path
 from typing import Protocol
@@ -23,28 +22,20 @@ class Runner(Protocol):
 class OpenVinoRunner:
     """OpenVINO picks bfloat16 or half precision where the processor has it."""
 
-    # Two windows in flight hide each other's serial stretches; more would only cost memory.
-    STREAMS = 2
-
     def __init__(self, folder: Path, card: ModelCard, progress: Progress) -> None:
         from .export import cached_graph
         from .quiet_openvino import openvino
 
-        settings = {"NUM_STREAMS": self.STREAMS, "ENABLE_CPU_PINNING": False}
+        # One window at a time, on every core: a second in flight would cost half a gigabyte.
+        settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
         compiled = openvino.Core().compile_model(cached_graph(folder, card, progress), "CPU", settings)
         self.description = f"CPU (OpenVINO, {compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()})"
-        self._idle: queue.LifoQueue[openvino.InferRequest] = queue.LifoQueue()
-        for _ in range(self.STREAMS):
-            self._idle.put(compiled.create_infer_request())
+        self._request = compiled.create_infer_request()
+        self._lock = threading.Lock()
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        request = self._idle.get()
-        try:
-            request.start_async(pixels[None], share_inputs=True)
-            request.wait()
-            return request.get_output_tensor().data[0].copy()
-        finally:
-            self._idle.put(request)
+        with self._lock:
+            return self._request.infer(pixels[None], share_inputs=True)[0][0]
 
 
 class TorchRunner:

@@ -127,8 +127,11 @@ class JobAlgorithm(QgsProcessingAlgorithm):
                 )
             elif option.kind is Kind.NEW_LAYER:
                 values[option.name] = str(self._layers[option.name].place(scratch))
-            elif option.is_output and (path := self.parameterAsFileOutput(parameters, option.name.upper(), context)):
-                values[option.name] = outputs[option.name] = str(Path(path).absolute())
+            elif option.is_output:
+                # Only the first of these has QGIS load the file when the run ends.
+                resolve = self.parameterAsOutputLayer if option.kind is Kind.NEW_RASTER else self.parameterAsFileOutput
+                if path := resolve(parameters, option.name.upper(), context):
+                    values[option.name], outputs[option.name] = str(Path(path).absolute()), path
         if values.get("adapt") and "report" not in outputs and not self._layers["output"].file:
             # Beside the result would be in the scratch folder, which is about to go.
             values["report"] = outputs["report"] = QgsProcessingUtils.generateTempFilename("adaptation.html")

@@ -21,7 +21,9 @@ class Dresser(QgsProcessingLayerPostProcessorInterface):
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
         # A GeoPackage carries the style itself, or a later one that the user saved over it.
-        if ".gpkg|" not in layer.source().lower():
+        if ".gpkg|" in layer.source().lower():
+            layer.loadDefaultStyle()
+        else:
             layer.loadNamedStyle(str(RESOURCES / "styles" / f"{self._style}.qml"))
         metadata = layer.metadata()
         metadata.setAbstract(self._provenance)

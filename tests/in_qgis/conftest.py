@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from aftermap import classFactory
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProject
+from qgis.PyQt import sip
 
 SCENES = """
 import sys, cv2, numpy
@@ -46,7 +47,9 @@ def project(monkeypatch):
 def context(project):
     context = QgsProcessingContext()
     context.setProject(project)
-    return context
+    yield context
+    # pytest lets go of the last test's fixtures only after QGIS has exited, when this would crash.
+    sip.delete(context)
 
 
 @pytest.fixture
