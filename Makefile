@@ -24,7 +24,7 @@ engine: .venv/.installed link
 
 qgis: link
 	@test -f "$(QGIS_ENV)/.installed" || { \
-		micromamba create --yes --quiet -p "$(QGIS_ENV)" --override-channels -c conda-forge qgis=$(QGIS_VERSION) pytest pip && \
+		micromamba create --yes -p "$(QGIS_ENV)" --override-channels -c conda-forge qgis=$(QGIS_VERSION) pytest pip && \
 		"$(QGIS_ENV)/bin/python" -m pip install --quiet pytest-qgis hypothesis && touch "$(QGIS_ENV)/.installed"; }
 
 link:

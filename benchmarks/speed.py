@@ -91,7 +91,7 @@ def main() -> None:
                 "--device",
                 "cpu",
             ]
-            cold = median_seconds(partial(subprocess.run, command, check=True, capture_output=True))
+            cold = median_seconds(partial(subprocess.run, command, check=True, capture_output=True), repeats=1)
             ratio = f"{baseline / warm:.1f}" if name.startswith("4096") else ""
             print(f"| {name} | {count:,} | {warm:.2f} s | {ratio} | {cold:.2f} s | {peak / 1e9:.2f} GB |", flush=True)
 

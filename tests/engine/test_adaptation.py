@@ -51,7 +51,7 @@ def test_a_scene_that_the_model_already_knows_gets_the_same_map(hills, plain, ma
     assert result.output.with_name("out_adaptation.html").exists()
 
 
-def test_adapting_wins_back_landslides_lost_in_fog(hills, plain, mapped, iou, tmp_path):
+def test_adapting_wins_back_landslides_lost_in_fog(hills, plain, mapped, iou, short, tmp_path):
     foggy = write_raster(tmp_path / "fog.tif", recolour(hills.rgb, "fog"))
     clear, lost, regained = (
         iou(result.shape, hills.truth) for result in (plain, mapped(foggy), mapped(foggy, adapt=True))

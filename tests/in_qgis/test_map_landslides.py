@@ -106,11 +106,11 @@ def test_an_extent_in_another_crs(scenes):
     assert result["ANALYSED_M2"] == pytest.approx(198.3 * 221.6, rel=0.01)
 
 
-def test_what_the_user_set_on_the_layer_is_honoured(scenes, expected):
-    relabelled = QgsRasterLayer(str(scenes / "wrong_crs.tif"))
+def test_what_the_user_set_on_the_layer_is_honoured(scenes, expected, project):
+    relabelled = project.addMapLayer(QgsRasterLayer(str(scenes / "wrong_crs.tif")))
     relabelled.setCrs(QgsCoordinateReferenceSystem("EPSG:32648"))
     assert run(relabelled)["LANDSLIDE_M2"] == expected["LANDSLIDE_M2"]
-    reordered = QgsRasterLayer(str(scenes / "bgrn.tif"))
+    reordered = project.addMapLayer(QgsRasterLayer(str(scenes / "bgrn.tif")))
     with pytest.raises(QgsProcessingException, match="which is red"):
         run(reordered)
     reordered.renderer().setRedBand(3)
