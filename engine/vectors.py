@@ -64,6 +64,9 @@ def read_polygon_layer(source: str, usual_name: str | None = None) -> Layer:
     layer = read_layer(source, usual_name)
     if len(layer.geometries) and shapely.get_dimensions(layer.geometries).max() in (0, 1):
         raise InputError(f"{source} holds points or lines; choose a polygon layer.")
+    blank = shapely.is_missing(layer.geometries) | shapely.is_empty(layer.geometries)
+    if (len(blank) and blank.all()) or not np.isfinite(shapely.get_coordinates(layer.geometries)).all():
+        raise InputError(f"{source} has features whose geometry cannot be read; export it again from its source.")
     return layer
 
 

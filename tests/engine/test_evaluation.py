@@ -57,3 +57,10 @@ def test_an_empty_result_scores_nothing_and_an_empty_reference_is_refused(run, s
         run("evaluate", result=full, reference=empty)
     with pytest.raises(InputError, match="points or lines"):
         run("evaluate", result=full, reference=save_polygons("points.gpkg", [shapely.Point(0, 0)]))
+
+
+def test_geometry_that_cannot_be_read_is_not_scored_as_an_empty_result(run, save_polygons):
+    good, broken = (save_polygons(name, [box(0, 0, 50, 50)]) for name in ("good.geojson", "broken.geojson"))
+    broken.write_text(broken.read_text().replace('"Polygon"', '"Polygon."'))
+    with pytest.raises(InputError, match="cannot be read"):
+        run("evaluate", result=broken, reference=good)
