@@ -28,9 +28,10 @@ class LightFPN(nn.Module):
 
     def __init__(self, encoder: str, pretrained: bool) -> None:
         super().__init__()
-        self.encoder: Any = timm.create_model(encoder, pretrained=pretrained, features_only=True)
-        channels = self.encoder.feature_info.channels()[::-1]
-        if self.encoder.feature_info.reduction() != [2, 4, 8, 16, 32]:
+        backbone: Any = timm.create_model(encoder, pretrained=pretrained, features_only=True)
+        self.encoder = backbone
+        channels = backbone.feature_info.channels()[::-1]
+        if backbone.feature_info.reduction() != [2, 4, 8, 16, 32]:
             raise ValueError(f"{LIGHT_FPN} needs features at strides 2 to 32")
         self.laterals = nn.ModuleList(nn.Conv2d(given, width, 1) for given, width in zip(channels, self.WIDTHS))
         self.mixers = nn.ModuleList(
