@@ -43,7 +43,11 @@ def adapt(
     levelled = _restore_levels(network, material.target, tiles, before) if guard else None
     start = levelled or before
     counts = histogram(start.logits)
-    epochs, checks, tried = [Epoch(counts, Retention(otsu_boundary(counts)))], checks_before(start), None
+    epochs, checks, tried = (
+        [Epoch(counts, Retention(otsu_boundary(counts)))],
+        checks_before(start, material.target),
+        None,
+    )
     if not guard or all(check.passed for check in checks):
         fallback = copy_weights(network), network.boundary
         if method == "otsu":
@@ -76,7 +80,8 @@ def _restore_levels(
     if not len(pixels):
         return None
     dark, middle, bright = np.percentile(pixels, (1, 50, 99), axis=0)
-    if (bright - dark).min() > 0.2 and middle.min() > 0.12 and middle.max() < 1.6 * middle.min():
+    # Plain fields and lakes span a fifth of the range, and stretching those invents landslides.
+    if (bright - dark).max() > 0.17 and middle.max() < 2.5 * middle.min():
         return None
     gain = np.minimum(0.24 / np.maximum(middle - dark, 0.01), 0.8 / np.maximum(bright - dark, 0.02))
     # A shift upwards would lift nodata from black.

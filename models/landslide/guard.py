@@ -66,12 +66,12 @@ class Reading:
         return _share(self.flagged & self.flagged_askew, self.flagged | self.flagged_askew)
 
 
-def checks_before(start: Reading) -> list[Check]:
+def checks_before(start: Reading, target: Sequence[Tile]) -> list[Check]:
     """On `train`, two views agree at 0.82 or more where a model knows the imagery, and 0.70 or less where not."""
+    # On a single tile, agreement swings too widely to tell unfamiliar imagery from a few hard landslides.
+    megapixels = sum(int((tile.labels != NODATA).sum()) for tile in target) / 1e6
     return [
-        Check(
-            "Megapixels to learn from", start.logits.size / 1e6, 0.2, math.inf, "the imagery is too small to learn from"
-        ),
+        Check("Megapixels to learn from", megapixels, 0.5, math.inf, "the imagery is too small to learn from"),
         Check(
             "Share of the ground flagged",
             float(start.flagged.mean()),

@@ -101,3 +101,9 @@ def test_the_papers_preset_runs_with_a_labelled_set(hills, adapt, monkeypatch, t
 def test_a_blank_raster_is_refused(adapt, tmp_path):
     with pytest.raises(InputError, match="nodata"):
         adapt(write_raster(tmp_path / "blank.tif", np.zeros((300, 300, 3), np.uint8)))
+
+
+def test_one_small_tile_is_too_little_to_learn_from(hills, adapt, tmp_path):
+    result = adapt(write_raster(tmp_path / "tile.tif", hills.rgb[:512, :512]))
+    assert result.adapted == 0
+    assert "too small to learn from" in result.log
