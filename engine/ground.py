@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import pyproj
 import shapely
@@ -19,12 +21,18 @@ def apply_transformer(geometries: np.ndarray, transformer: pyproj.Transformer) -
     return shapely.transform(geometries, lambda points: np.column_stack(transformer.transform(*points.T)))
 
 
+@functools.lru_cache(maxsize=16)
+def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
+    """Finding one searches PROJ's database, and training asks for the same one at every tile."""
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
 def reproject(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.CRS | None) -> np.ndarray:
     """Geometries with no CRS on either side are taken to share their coordinates, as QGIS draws them."""
     if source is None or target is None or source == target:
         return geometries
     try:
-        return apply_transformer(geometries, pyproj.Transformer.from_crs(source, target, always_xy=True))
+        return apply_transformer(geometries, _transformer(source, target))
     except pyproj.exceptions.ProjError as error:
         raise InputError(
             f"There is no way from {source.name} to {target.name}; give both layers a CRS on the Earth."

@@ -85,3 +85,8 @@ def read_card(folder: Path, task: str | None = None) -> ModelCard:
 
 def fingerprint(folder: Path) -> str:
     return hashlib.sha256((folder / CARD_FILE).read_bytes() + (folder / WEIGHTS_FILE).read_bytes()).hexdigest()
+
+
+def model_label(folder: Path, card: ModelCard) -> str:
+    """How records and child models name a model: two with one name still differ."""
+    return f"{card.name} ({fingerprint(folder)[:8]})"

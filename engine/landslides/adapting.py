@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from ...models.card import CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, Tiling, fingerprint
+from ...models.card import CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, Tiling, model_label
 from ...models.devices import pick_device
 from ...models.errors import InputError
 from ...models.landslide.adaptation import Outcome, adapt
@@ -23,7 +23,7 @@ from ...models.landslide.anchors import nearest_anchor
 from ...models.landslide.chips import load_chips
 from ...models.landslide.network import load_segmenter, save_segmenter
 from ...models.landslide.self_training import PRESETS, Material, Preset
-from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, Tile
+from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, Tile, holds
 from ...models.progress import Progress
 from ..blocks import blocks_in
 from ..destinations import write_text
@@ -101,7 +101,7 @@ def adapt_model(
     outcome = adapt(network, material, preset, options.method, options.seed, options.guard, progress.part(0.05, 1))
     (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
     if outcome.adapted:
-        parent = f"{card.name} ({fingerprint(folder)[:8]})"
+        parent = model_label(folder, card)
         save_segmenter(
             made,
             replace(card, name=f"{card.name}, adapted", parent=parent, metrics={}, training={"adapted": summary}),
@@ -117,7 +117,7 @@ def _labelled_set(options: AdaptationOptions, card: ModelCard, preset: Preset, p
         picture.read(options.source_gsd, progress).at_nearest_anchor(card.anchors)
         for picture in pictures[: 2 * preset.tiles]
     ]
-    if not any((tile.labels == LANDSLIDE).any() for tile in tiles):
+    if not holds(tiles, LANDSLIDE):
         raise InputError(f"The labelled set in {options.source} holds no landslide; check its masks.")
     return tiles
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ...models.card import fingerprint
+from ...models.card import model_label
 from ...models.devices import pick_device
 from ...models.errors import InputError
 from ...models.progress import Progress
@@ -61,7 +61,7 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
             facts, mapping = [outcome.verdict], progress.part(0.7, 1)
         runner = load_runner(folder, card, device, progress)
         facts += [
-            f"Model: {card.name} ({fingerprint(folder)[:8]}). Terms: {card.licence or 'not stated'}.",
+            f"Model: {model_label(folder, card)}. Terms: {card.licence or 'not stated'}.",
             f"Device: {runner.description}.",
         ]
         progress.log("\n".join(facts[-2:]))

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ...models.cache import cache_folder
-from ...models.card import LIGHT_FPN, STRIDE, ModelCard, fingerprint
+from ...models.card import LIGHT_FPN, STRIDE, ModelCard, model_label
 from ...models.devices import pick_device
 from ...models.errors import InputError, OptionError
 from ...models.landslide.anchors import anchors_for
@@ -64,8 +64,8 @@ def train_landslide_model(options: TrainOptions, progress: Progress) -> dict[str
             name=name,
             source_gsds=sorted({*parent.source_gsds, *data.source_gsds}),
             credits=[*parent.credits, credit],
+            parent=model_label(folder, parent),
         )
-        card = replace(card, parent=f"{parent.name} ({fingerprint(folder)[:8]})")
         network = load_segmenter(folder, parent).to(device)
     progress.log(
         f"Device: {device}. Anchors: {card.anchors} m. {len(data.train):,} tile(s) to train on, "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from ...models.errors import InputError, OptionError
-from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, Tile
+from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, Tile, holds
 from ...models.progress import Progress
 from ..ground import reproject
 from ..inventory import scene_tiles
@@ -48,11 +48,11 @@ def read_training_set(options: TrainOptions, finest_anchor: float, progress: Pro
             runs[-1].append(tile.at_anchor(finest_anchor) if tile.gsd < finest_anchor else tile)
             room = _spend(room, runs[-1][-1])
     for label, missing in ((LANDSLIDE, "no landslide"), (BACKGROUND, "nothing but landslide")):
-        if not any((tile.labels == label).any() for run in runs for tile in run):
+        if not any(holds(run, label) for run in runs):
             raise InputError(f"The training set holds {missing}; check its masks or polygons, and the mapped area.")
     parts = [_split(run) for run in runs]
     train, validation = ([tile for part in parts for tile in part[side]] for side in (0, 1))
-    if not _has_landslides(validation):
+    if not holds(validation, LANDSLIDE):
         progress.warn("The landslides lie too close together to hold any back, so the model is not validated.")
         train, validation = train + validation, []
     return TrainingSet(train, validation, sorted({float(f"{gsd:.2g}") for gsd in gsds}))
@@ -64,16 +64,12 @@ def _spend(room: int, tile: Tile) -> int:
     return room - tile.labels.size
 
 
-def _has_landslides(tiles: Sequence[Tile]) -> bool:
-    return any((tile.labels == LANDSLIDE).any() for tile in tiles)
-
-
 def _split(run: list[Tile]) -> tuple[list[Tile], list[Tile]]:
     """One end of a run of neighbouring tiles is held back: a random tile would have its twin next door."""
     held = max(1, round(HELD_BACK * len(run)))
     if len(run) > 1:
         for train, validation in ((run[:-held], run[-held:]), (run[held:], run[:held])):
-            if _has_landslides(train) == _has_landslides(validation):
+            if holds(train, LANDSLIDE) == holds(validation, LANDSLIDE):
                 return train, validation
     return run, []
 
@@ -85,7 +81,7 @@ def _raster_run(options: TrainOptions, finest_anchor: float, gsds: list[float], 
         room = _spend(room, tile)
         centres.append(centre)
         tiles.append(tile)
-    if not _has_landslides(tiles):
+    if not holds(tiles, LANDSLIDE):
         raise InputError(
             "No mapped landslide lies on the imagery inside the mapped area; check the layers and their CRSs."
         )

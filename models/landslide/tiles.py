@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -38,6 +38,10 @@ class Tile:
         """This tile at its nearest anchor, and at each other one that it can reach."""
         nearest = nearest_anchor(self.gsd, anchors)
         return [self.at_anchor(anchor) for anchor in anchors if anchor == nearest or self.gsd / anchor <= MOST_GROWTH]
+
+
+def holds(tiles: Iterable[Tile], label: int) -> bool:
+    return any((tile.labels == label).any() for tile in tiles)
 
 
 @dataclass(frozen=True)
