@@ -12,6 +12,7 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen PROJ_NETWORK=OFF AFTERMAP_PYTHON="$(ENGINE)
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
+.PHONY: damage-model damage-accuracy damage-benchmark
 
 setup: engine qgis
 
@@ -64,3 +65,15 @@ benchmark: engine
 landslide-model: engine
 	$(NEEDS_DATA)
 	"$(ENGINE)" -m aftermap.recipes.landslide "$(DATA)" build/models/$(RECIPE) --recipe $(RECIPE)
+
+damage-model: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.recipes.damage "$(DATA)" build/models/damage-$(RECIPE) --recipe $(RECIPE)
+
+damage-accuracy: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.damage_accuracy "$(DATA)" $(ARGS)
+
+damage-benchmark: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.damage_speed "$(DATA)"

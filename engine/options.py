@@ -39,6 +39,7 @@ class Raster(NamedTuple):
     path: str
     bands: tuple[int, ...] | None = None
     crs: str | None = None
+    nodata: float | None = None
 
 
 class Extent(NamedTuple):
@@ -61,6 +62,7 @@ class Option:
     advanced: bool = False
     positional: str | None = None  # its name in the command's usage line, if it takes no flag
     layer: str = ""  # a new layer's style, and its name in a GeoPackage
+    made_by: str = ""  # the switch that makes a run write this output even where it is not asked for
     name: str = ""
 
     @property

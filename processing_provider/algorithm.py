@@ -130,11 +130,12 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             elif option.is_output:
                 # Only the first of these has QGIS load the file when the run ends.
                 resolve = self.parameterAsOutputLayer if option.kind is Kind.NEW_RASTER else self.parameterAsFileOutput
-                if path := resolve(parameters, option.name.upper(), context):
+                path = resolve(parameters, option.name.upper(), context)
+                if not path and values.get(option.made_by) and not self._layers["output"].file:
+                    # Beside the result would be in the scratch folder, which is about to go.
+                    path = QgsProcessingUtils.generateTempFilename(f"{option.name}.html")
+                if path:
                     values[option.name], outputs[option.name] = str(Path(path).absolute()), path
-        if values.get("adapt") and "report" not in outputs and not self._layers["output"].file:
-            # Beside the result would be in the scratch folder, which is about to go.
-            values["report"] = outputs["report"] = QgsProcessingUtils.generateTempFilename("adaptation.html")
         result = WORKERS.run({"job": self._job.name, "options": values, "scratch": str(scratch)}, feedback)
 
         outputs = {name: path for name, path in outputs.items() if Path(path).exists()}

@@ -111,7 +111,11 @@ class MapOptions(AdaptationOptions):
         layer="probability",
     )
     report: str | None = option(
-        Kind.NEW_REPORT, "Adaptation report", "Only when adapting. Written beside the result unless given.", None
+        Kind.NEW_REPORT,
+        "Adaptation report",
+        "Only when adapting. Written beside the result unless given.",
+        None,
+        made_by="adapt",
     )
 
 
