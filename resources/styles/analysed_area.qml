@@ -1,5 +1,5 @@
 <!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
-<qgis version="3.34.0" styleCategories="Symbology|Fields">
+<qgis version="3.34.0" styleCategories="Symbology|Fields|MapTips">
   <renderer-v2 type="singleSymbol">
     <symbols>
       <symbol type="fill" name="0" alpha="1">
@@ -17,5 +17,6 @@
   <aliases>
     <alias field="area_m2" name="Area (m²)"/>
   </aliases>
+  <mapTip enabled="1"><![CDATA[<b>Analysed area</b>, [% format_number("area_m2" / 10000, 1) %] ha<br>Outside it, an empty map says nothing.]]></mapTip>
   <layerGeometryType>2</layerGeometryType>
 </qgis>

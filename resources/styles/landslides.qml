@@ -20,7 +20,11 @@
     <alias field="confidence" name="Confidence"/>
     <alias field="det_method" name="Detection method"/>
     <alias field="reviewed" name="Reviewed"/>
+    <alias field="slope_mean" name="Mean slope (°)"/>
+    <alias field="slope_max" name="Steepest slope (°)"/>
+    <alias field="elev_min" name="Lowest elevation (m)"/>
+    <alias field="elev_max" name="Highest elevation (m)"/>
   </aliases>
-  <mapTip enabled="1">Landslide, [% format_number("area_m2", 0) %] m², confidence [% format_number("confidence", 2) %]</mapTip>
+  <mapTip enabled="1"><![CDATA[<b>Landslide</b><br>[% format_number("area_m2", 0) %] m²[% coalesce(', confidence ' || format_number("confidence", 2), '') %]<br>[% if("reviewed", 'Reviewed', 'Automatic, not reviewed') %]]]></mapTip>
   <layerGeometryType>2</layerGeometryType>
 </qgis>
