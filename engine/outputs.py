@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyogrio
 import pyproj
 import shapely
@@ -17,10 +18,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from ..models.errors import OutputError
 from .destinations import DRIVERS, LayerPlace, check_destinations, check_new_folder, staged
+from .fields import as_written, spare_name
 from .ground import reproject
 from .jobs.common import RESOURCES
 from .options import Kind, Options
-from .vectors import Layer
+from .vectors import ROW_NUMBER, Layer, polygon_parts
 
 
 class Result(NamedTuple):
@@ -112,26 +114,44 @@ def _write_file(path: Path, results: Sequence[Result], provenance: str) -> None:
         if driver == "GeoJSON" and crs and not crs.to_epsg():
             # GeoJSON can name a CRS only by its code, and with none is read as longitude and latitude.
             geometries, crs = reproject(geometries, crs, pyproj.CRS(4326)), pyproj.CRS(4326)
+        geometries, geometry_type = _of_one_type(geometries)
+        settings = {} if driver == "ESRI Shapefile" else {"DESCRIPTION": provenance}
+        if driver == "GPKG":
+            taken = set(map(str.lower, fields))
+            settings["FID"] = ROW_NUMBER if "fid" in taken else "fid"
+            settings["GEOMETRY_NAME"] = spare_name("geom", taken) if "geom" in taken else "geom"
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
+            warnings.filterwarnings("ignore", "'crs' was not provided|.* created as String field")
             pyogrio.raw.write(
                 path,
                 shapely.to_wkb(geometries),
-                list(fields.values()),
-                list(fields),
+                **as_written(fields, driver == "ESRI Shapefile"),
                 layer=place.name if driver == "GPKG" else None,
                 driver=driver,
-                geometry_type="Polygon",
+                geometry_type=geometry_type,
+                promote_to_multi=geometry_type == "MultiPolygon",
                 crs=crs.to_wkt() if crs else None,
-                layer_options=None if driver == "ESRI Shapefile" else {"DESCRIPTION": provenance},
+                encoding="UTF-8",
+                layer_options=settings,
                 # 1.4 makes the GDAL of older QGIS releases warn.
                 dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
             )
         if driver == "GPKG":
-            _store_style(path, place.name, (RESOURCES / "styles" / f"{style}.qml").read_text(encoding="utf-8"))
+            qml = (RESOURCES / "styles" / f"{style}.qml").read_text(encoding="utf-8")
+            _store_style(path, place.name, settings["GEOMETRY_NAME"], qml)
 
 
-def _store_style(path: Path, layer: str, style: str) -> None:
+def _of_one_type(geometries: np.ndarray) -> tuple[np.ndarray, str]:
+    """A collection keeps its polygons. A stray point or line keeps its row, with no geometry."""
+    kind = shapely.GeometryType
+    geometries = np.array(geometries, object)
+    for row in np.flatnonzero(~np.isin(shapely.get_type_id(geometries), (-1, kind.POLYGON, kind.MULTIPOLYGON))):
+        parts = polygon_parts(geometries[row : row + 1])
+        geometries[row] = shapely.multipolygons(parts) if len(parts) else None
+    return geometries, "MultiPolygon" if (shapely.get_type_id(geometries) == kind.MULTIPOLYGON).any() else "Polygon"
+
+
+def _store_style(path: Path, layer: str, geometry_column: str, style: str) -> None:
     """In the table that QGIS reads default styles from. A style that the user saved there stays."""
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(
@@ -148,9 +168,9 @@ def _store_style(path: Path, layer: str, style: str) -> None:
         database.execute(
             "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, "
             "styleQML, useAsDefault) "
-            "SELECT '', '', :layer, 'geom', 'Aftermap', :style, "
+            "SELECT '', '', :layer, :column, 'Aftermap', :style, "
             "1 WHERE NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer)",
-            {"layer": layer, "style": style},
+            {"layer": layer, "column": geometry_column, "style": style},
         )
 
 

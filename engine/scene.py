@@ -53,8 +53,15 @@ class Scene:
     """
 
     def __init__(
-        self, path: str, bands: Sequence[int] | None = None, gsd: float | None = None, crs: str | None = None
+        self,
+        path: str,
+        bands: Sequence[int] | None = None,
+        gsd: float | None = None,
+        crs: str | None = None,
+        nodata: float | None = None,
+        mask_cloud: bool = True,
     ) -> None:
+        self._nodata, self._mask_cloud = nodata, mask_cloud
         self.path = path
         self.name = file_name(path)
         self._local = threading.local()
@@ -223,14 +230,16 @@ class Scene:
             valid = dataset.read_masks(self.bands[0], window=window, out_shape=shape) > 0
         if valid.any():
             dataset.read(self.bands, window=window, out=np.moveaxis(values, -1, 0), resampling=resampling)
-            if MaskFlags.nodata in flags:
+            for nodata in {dataset.nodata if MaskFlags.nodata in flags else None, self._nodata} - {None}:
                 # In every band: a deep shadow often reaches zero in one.
-                valid &= cv2.inRange(values, np.full(3, dataset.nodata), np.full(3, dataset.nodata)) == 0
+                valid &= cv2.inRange(values, np.full(3, nodata, float), np.full(3, nodata, float)) == 0
             if not as_bytes:
                 valid &= ~is_filler(values)
         return values, valid
 
 
-def open_scene(raster: Raster, bands: Sequence[int] | None = None, gsd: float | None = None) -> Scene:
+def open_scene(
+    raster: Raster, bands: Sequence[int] | None = None, gsd: float | None = None, mask_cloud: bool = True
+) -> Scene:
     """Bands that a job's option names go before those that the layer is displayed with."""
-    return Scene(raster.path, bands or raster.bands, gsd, raster.crs)
+    return Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,12 @@ from rasterio.features import rasterize
 
 from ..models.errors import InputError
 from .destinations import LayerPlace
+from .fields import restore_column, shapefile_key, spare_name
 from .grid import Box
 from .ground import reproject
+
+# The key of a GeoPackage layer in which "fid" is one of the user's fields.
+ROW_NUMBER = "aftermap_row"
 
 
 class Layer(NamedTuple):
@@ -24,6 +30,14 @@ class Layer(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> Layer:
         return Layer(self.geometries[chosen], {name: column[chosen] for name, column in self.fields.items()}, self.crs)
+
+    def with_fields(self, ours: dict[str, np.ndarray]) -> Layer:
+        """With our fields last. A user's field that has the name of one stays, under a name such as `reviewed_1`."""
+        keys = set(map(shapefile_key, ours))
+        kept: dict[str, np.ndarray] = {}
+        for name, column in self.fields.items():
+            kept[spare_name(name, [*self.fields, *kept, *ours]) if shapefile_key(name) in keys else name] = column
+        return self._replace(fields=kept | ours)
 
 
 def read_layer(source: str, usual_name: str | None = None) -> Layer:
@@ -35,15 +49,25 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
             raise InputError(
                 f'{path.name} has the layers {", ".join(names)}; name one, as in "{path}|layername={names[0]}".'
             )
-        about, _, geometries, columns = pyogrio.raw.read(
-            path, layer=usual_name if len(names) > 1 else name or None, force_2d=True
+        layer = usual_name if len(names) > 1 else next(iter(names), None)
+        about, rows, geometries, columns = pyogrio.raw.read(
+            path, layer=layer, force_2d=True, return_fids=True, datetime_as_string=True
         )
+        if geometries is None:
+            raise InputError(f"{source} is a table without geometry; choose a polygon layer.")
+        key = pyogrio.read_info(path, layer=layer)["fid_column"]
+        # A table's key, such as osm_id, is a field to its user.
+        fields = {} if key in ("", "fid", ROW_NUMBER, *about["fields"]) else {key: rows}
+        for field, column, dtype in zip(about["fields"], columns, about["dtypes"]):
+            fields[field] = restore_column(column, dtype, partial(_read_rows, path, layer, field, rows))
     except (DataSourceError, DataLayerError) as error:
         raise InputError(f"{source} is missing or not a vector layer; check the path and the layer's name.") from error
-    if geometries is None:
-        raise InputError(f"{source} is a table without geometry; choose a polygon layer.")
     crs = pyproj.CRS(about["crs"]) if about["crs"] else None
-    return Layer(shapely.from_wkb(geometries, on_invalid="fix"), dict(zip(about["fields"], columns)), crs)
+    return Layer(shapely.from_wkb(geometries, on_invalid="fix"), fields, crs)
+
+
+def _read_rows(path: Path, layer: str | None, field: str, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return pyogrio.raw.read(path, layer=layer, columns=[field], fids=rows[chosen], read_geometry=False)[3][0]
 
 
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:

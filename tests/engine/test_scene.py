@@ -185,3 +185,11 @@ def test_rasters_that_users_bring(data, mapped, name, outcome):
         result = mapped(data / "rasters" / name)
         assert f"GSD {outcome:g} m" in result.log
         assert result.landslide_m2 < 0.05 * result.analysed_m2
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("uint8", 128), ("uint16", 9999), ("float32", 3.4e38)])
+def test_a_nodata_value_that_the_user_set_is_honoured(hills, mapped, tmp_path, dtype, value):
+    pixels = hills.rgb.astype(dtype)
+    pixels[:, :256] = value
+    result = mapped(Raster(str(write_raster(tmp_path / "in.tif", pixels)), nodata=value))
+    assert result.analysed.area == pytest.approx(512 * 768 * 0.64, rel=0.002)

@@ -1,0 +1,135 @@
+"""A user's footprints come back with every row, field, type and null."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pyogrio
+import pyproj
+import pytest
+import shapely
+from aftermap.engine.destinations import LayerPlace
+from aftermap.engine.outputs import Result, write_results
+from aftermap.engine.vectors import Layer, read_layer
+from aftermap.tools.synthetic import UTM
+
+SQUARE, PAIR = shapely.box(0, 0, 9, 9), shapely.MultiPolygon([shapely.box(20, 0, 29, 9), shapely.box(40, 0, 49, 9)])
+SHAPES = [SQUARE, PAIR, None, shapely.Polygon()]
+COLUMNS = {
+    "fid": [7, 7, 8, None],
+    "geom": ["a", None, "=1+1", "007"],
+    "levels": [2, None, 0, -1],
+    "listed": [True, None, False, True],
+    "osm_id": [2**53 + 1, None, 5, -(2**53) - 3],
+    "height": [3.5, None, 0.0, 1.25],
+    "built": ["1999-12-31", None, "2020-02-29", "1875-01-01"],
+    "edited": ["2024-05-06T07:08:09.123+05:45", None, "2024-05-06T07:08:09Z", "2024-05-06T07:08:09"],
+    "name": ["学校 №1", None, "it's", "é"],
+    "building:material": ["brick", "wood", None, "mud"],
+    "building:levels": [1, 2, 3, 4],
+}
+
+
+def save_geojson(path, columns, shapes=SHAPES):
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shape and shape.__geo_interface__,
+            "properties": {name: column[row] for name, column in columns.items()},
+        }
+        for row, shape in enumerate(shape if shape else None for shape in shapes)
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return read_layer(str(path))
+
+
+def write(layer, path):
+    write_results([Result(layer, LayerPlace(path, "buildings"), "landslides")], "test")
+    return read_layer(str(path))
+
+
+@pytest.fixture
+def footprints(tmp_path):
+    return save_geojson(tmp_path / "in.geojson", COLUMNS)._replace(geometries=np.array(SHAPES))
+
+
+@pytest.mark.filterwarnings("ignore:Non-conformant content")  # GeoPackage would rather have UTC.
+@pytest.mark.parametrize("through", ["out.gpkg", "out.geojson"])
+def test_every_value_and_type_survives(footprints, tmp_path, through):
+    back = write(footprints, tmp_path / through)
+    write(back, tmp_path / "last.geojson")
+    features = json.loads((tmp_path / "last.geojson").read_text(encoding="utf-8"))["features"]
+    found = {name: [feature["properties"][name] for feature in features] for name in features[0]["properties"]}
+    assert json.dumps(found) == json.dumps(COLUMNS)
+    assert shapely.equals(back.geometries[:2], SHAPES[:2]).all()
+    assert not any(back.geometries[2:])
+    types = [pyogrio.read_info(tmp_path / name, layer=0)["dtypes"].tolist() for name in (through, "in.geojson")]
+    assert types[0] == types[1]
+
+
+def test_a_shapefile_keeps_every_field_under_a_name_that_fits(footprints, tmp_path):
+    back = write(footprints, tmp_path / "out.shp")
+    assert list(back.fields)[-2:] == ["building_m", "building_l"]
+    for name in ("fid", "geom", "levels", "listed", "osm_id", "name"):
+        assert back.fields[name].tolist() == COLUMNS[name]
+    assert back.fields["built"].tolist() == footprints.fields["built"].tolist()
+    assert back.fields["edited"].tolist()[0] == COLUMNS["edited"][0]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "kind"),
+    [
+        ([SQUARE, None], "Polygon"),
+        ([SQUARE, PAIR], "MultiPolygon"),
+        ([shapely.GeometryCollection([SQUARE, shapely.Point(1, 1)]), shapely.Point(5, 5)], "MultiPolygon"),
+    ],
+)
+def test_a_layer_has_one_geometry_type(tmp_path, shapes, kind):
+    back = write(Layer(np.array(shapes), {}, pyproj.CRS(UTM)), tmp_path / "out.gpkg")
+    assert pyogrio.read_info(tmp_path / "out.gpkg", layer="buildings")["geometry_type"] == kind
+    assert len(back.geometries) == 2
+    assert {shape.geom_type for shape in back.geometries if shape} == {kind}
+    assert back.geometries[0].equals(SQUARE)
+
+
+@pytest.mark.parametrize("name", ["out.gpkg", "out.shp", "out.geojson"])
+def test_an_empty_layer_is_written(footprints, tmp_path, name):
+    back = write(footprints.take(np.zeros(4, bool)), tmp_path / name)
+    assert len(back.geometries) == 0
+    assert len(back.fields) == (0 if name.endswith("json") else len(COLUMNS))
+
+
+@pytest.mark.parametrize("name", ["out.gpkg", "out.shp", "out.geojson"])
+def test_a_field_that_clashes_with_ours_is_kept_beside_it(tmp_path, name):
+    theirs = {"REVIEWED": ["yes"], "damage_grade": ["bad"], "reviewed_1": ["x"], "Name": ["a"], "name": ["b"]}
+    ours = {"damage_gra": np.array([None]), "reviewed": np.array([False]), "dmg_score": np.array([np.nan])}
+    back = write(save_geojson(tmp_path / "in.geojson", theirs, [SQUARE]).with_fields(ours), tmp_path / name)
+    values = {name: column.tolist()[0] for name, column in back.fields.items()}
+    score = values.pop("dmg_score")
+    assert score is None or np.isnan(score)
+    assert values == {
+        "REVIEWED_2": "yes",
+        "damage_g_1": "bad",
+        "reviewed_1": "x",
+        "Name": "a",
+        "name_1": "b",
+        "damage_gra": None,
+        "reviewed": False,
+    }
+
+
+def test_lists_and_nested_values_become_json_text(tmp_path):
+    layer = save_geojson(tmp_path / "in.geojson", {"tags": [["a", "ж"]], "names": [{"main": "x"}]}, [SQUARE])
+    back = write(layer, tmp_path / "out.gpkg")
+    assert [json.loads(column[0]) for column in back.fields.values()] == [["a", "ж"], {"main": "x"}]
+
+
+def test_a_key_with_a_name_of_its_own_is_a_field(tmp_path):
+    path = tmp_path / "in.gpkg"
+    pyogrio.raw.write(
+        path, [SQUARE.wkb], [np.array([4021])], ["osm_id"], geometry_type="Polygon", crs=UTM, FID="osm_id"
+    )
+    write(read_layer(str(path)), tmp_path / "out.gpkg")
+    with closing(sqlite3.connect(tmp_path / "out.gpkg")) as database:
+        assert database.execute("SELECT osm_id FROM buildings").fetchall() == [(4021,)]
