@@ -1,7 +1,8 @@
 <!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
 <qgis version="3.34.0" styleCategories="Symbology|Fields|MapTips">
   <!-- The three damage grades differ in lightness, and the intact one is blue, so none depends on telling red from green. -->
-  <renderer-v2 type="categorizedSymbol" attr="damage_gra">
+  <!-- Worse grades are drawn later, so that they stay in sight when zoomed out. -->
+  <renderer-v2 type="categorizedSymbol" attr="damage_gra" symbollevels="1">
     <categories>
       <category value="Destroyed" label="Destroyed" symbol="0" render="true"/>
       <category value="Damaged" label="Damaged" symbol="1" render="true"/>
@@ -12,17 +13,17 @@
     </categories>
     <symbols>
       <symbol type="fill" name="0" alpha="1">
-        <layer class="SimpleFill" enabled="1">
+        <layer class="SimpleFill" enabled="1" pass="4">
           <Option type="Map">
             <Option type="QString" name="style" value="solid"/>
-            <Option type="QString" name="color" value="178,24,43,190"/>
-            <Option type="QString" name="outline_color" value="255,255,255,255"/>
-            <Option type="QString" name="outline_width" value="0.3"/>
+            <Option type="QString" name="color" value="190,0,60,190"/>
+            <Option type="QString" name="outline_color" value="190,0,60,255"/>
+            <Option type="QString" name="outline_width" value="0.45"/>
           </Option>
         </layer>
       </symbol>
       <symbol type="fill" name="1" alpha="1">
-        <layer class="SimpleFill" enabled="1">
+        <layer class="SimpleFill" enabled="1" pass="3">
           <Option type="Map">
             <Option type="QString" name="style" value="solid"/>
             <Option type="QString" name="color" value="246,140,31,170"/>
@@ -32,7 +33,7 @@
         </layer>
       </symbol>
       <symbol type="fill" name="2" alpha="1">
-        <layer class="SimpleFill" enabled="1">
+        <layer class="SimpleFill" enabled="1" pass="2">
           <Option type="Map">
             <Option type="QString" name="style" value="solid"/>
             <Option type="QString" name="color" value="255,240,90,120"/>
@@ -42,7 +43,7 @@
         </layer>
       </symbol>
       <symbol type="fill" name="3" alpha="1">
-        <layer class="SimpleFill" enabled="1">
+        <layer class="SimpleFill" enabled="1" pass="1">
           <Option type="Map">
             <Option type="QString" name="style" value="solid"/>
             <Option type="QString" name="color" value="86,180,233,35"/>
@@ -52,7 +53,7 @@
         </layer>
       </symbol>
       <symbol type="fill" name="4" alpha="1">
-        <layer class="SimpleFill" enabled="1">
+        <layer class="SimpleFill" enabled="1" pass="0">
           <Option type="Map">
             <Option type="QString" name="style" value="b_diagonal"/>
             <Option type="QString" name="color" value="190,190,190,255"/>
@@ -62,7 +63,7 @@
         </layer>
       </symbol>
       <symbol type="fill" name="5" alpha="1">
-        <layer class="SimpleFill" enabled="1">
+        <layer class="SimpleFill" enabled="1" pass="0">
           <Option type="Map">
             <Option type="QString" name="style" value="no"/>
             <Option type="QString" name="color" value="0,0,0,255"/>

@@ -20,7 +20,7 @@
     <alias field="confidence" name="Confidence"/>
     <alias field="det_method" name="Detection method"/>
     <alias field="reviewed" name="Reviewed"/>
-    <alias field="slope_mean" name="Mean slope (°)"/>
+    <alias field="slope_deg" name="Mean slope (°)"/>
     <alias field="slope_max" name="Steepest slope (°)"/>
     <alias field="elev_min" name="Lowest elevation (m)"/>
     <alias field="elev_max" name="Highest elevation (m)"/>
