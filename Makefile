@@ -12,6 +12,7 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen PROJ_NETWORK=OFF AFTERMAP_PYTHON="$(ENGINE)
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
+.PHONY: zip lock strings test-qgis-3.34 desktop-test interface-benchmark
 .PHONY: damage-model damage-accuracy damage-benchmark
 
 setup: engine qgis
@@ -39,10 +40,25 @@ lint: engine
 test: test-engine test-qgis
 
 test-engine: engine
-	.venv/bin/pytest tests/models tests/engine $(ARGS)
+	.venv/bin/pytest tests/models tests/engine tests/packaging $(ARGS)
 
 test-qgis: setup
 	$(IN_QGIS) pytest tests/in_qgis $(ARGS)
+
+test-qgis-3.34:
+	$(MAKE) test-qgis QGIS_VERSION=3.34 QGIS_ENV="$(CURDIR)/.qgis-3.34"
+
+desktop-test: zip setup
+	"$(ENGINE)" -m aftermap.tools.desktop_run $(ARGS)
+
+interface-benchmark: zip setup
+	"$(ENGINE)" -m aftermap.benchmarks.interface $(ARGS)
+
+zip: engine
+	"$(ENGINE)" -m aftermap.tools.package_plugin dist/aftermap.zip
+
+lock: engine
+	"$(ENGINE)" -m aftermap.tools.lock_engine
 
 demo: setup
 	mkdir -p demo

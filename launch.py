@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 
-def main() -> None:
+def load_package() -> None:
     folder = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
     spec = importlib.util.spec_from_file_location(
@@ -19,8 +19,8 @@ def main() -> None:
         raise ImportError(f"{folder} is not a package")
     sys.modules["aftermap"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["aftermap"])
-    runpy.run_module(f"aftermap.{sys.argv.pop(1)}", run_name="__main__")
 
 
 if __name__ == "__main__":
-    main()
+    load_package()
+    runpy.run_module(f"aftermap.{sys.argv.pop(1)}", run_name="__main__")

@@ -2,43 +2,31 @@
 
 from __future__ import annotations
 
-import html
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    QgsProcessingAlgorithm,
     QgsProcessingContext,
-    QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingUtils,
 )
-from qgis.PyQt.QtGui import QIcon
 
 from ..engine.destinations import LayerPlace, check_destinations
-from ..engine.jobs.common import RESOURCES
 from ..engine.options import Job, Kind, Raster
 from ..models.errors import AftermapError, Cancelled
+from .base_algorithm import BaseAlgorithm, as_processing_errors
 from .inputs import export_features, read_input
+from .interpreter import find_interpreter
 from .layer_outputs import LayerOutput
 from .parameters import make_parameter
 from .styling import dress_on_load
+from .translation import tr
 from .worker_client import WORKERS
 
 
-@contextmanager
-def _as_processing_errors() -> Iterator[None]:
-    try:
-        yield
-    except AftermapError as error:
-        raise QgsProcessingException(str(error)) from None
-
-
-class JobAlgorithm(QgsProcessingAlgorithm):
+class JobAlgorithm(BaseAlgorithm):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self._job = job
@@ -51,19 +39,16 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         return self._job.name
 
     def displayName(self) -> str:
-        return self._job.title
+        return tr(self._job.title)
 
-    def shortHelpString(self) -> str:
-        return "".join(f"<p>{html.escape(paragraph, quote=False)}</p>" for paragraph in self._job.help.split("\n\n"))
-
-    def icon(self) -> QIcon:
-        return QIcon(str(RESOURCES / "icons" / "aftermap.svg"))
+    def help_text(self) -> str:
+        return tr(self._job.help)
 
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         for option in self._options:
             self.addParameter(make_parameter(option))
         for name, label in self._job.figures.items():
-            self.addOutput(QgsProcessingOutputNumber(name.upper(), label))
+            self.addOutput(QgsProcessingOutputNumber(name.upper(), tr(label)))
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
         """QGIS would call a missing file an "incorrect parameter value"."""
@@ -78,41 +63,49 @@ class JobAlgorithm(QgsProcessingAlgorithm):
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        with _as_processing_errors():
-            self._values = {
-                option.name: read_input(self, option, parameters, context)
-                for option in self._options
-                if not option.is_output
-            }
-            self._layers = {
-                option.name: LayerOutput(option, parameters, context)
-                for option in self._options
-                if option.kind is Kind.NEW_LAYER
-            }
-            for layer in self._layers.values():
-                if layer.skipped and (main := self._layers["output"].file):
-                    layer.file = main.beside(layer.option.layer)
-            # The worker sees only copies of these, so it cannot tell that an output would replace one.
-            vectors = [
-                self.parameterAsVectorLayer(parameters, option.name.upper(), context)
-                for option in self._options
-                if option.kind is Kind.POLYGONS
-            ]
-            sources = [
-                LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"
-            ]
-            check_destinations([layer.file for layer in self._layers.values() if layer.file], sources)
+        """An error raised here would reach `processing.run` without its words, so it waits for the run."""
+        self._refusal: AftermapError | None = None
+        try:
+            self._prepare(parameters, context)
+        except AftermapError as error:
+            self._refusal = error
         return True
+
+    def _prepare(self, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
+        find_interpreter()
+        self._values = {
+            option.name: read_input(self, option, parameters, context)
+            for option in self._options
+            if not option.is_output
+        }
+        self._layers = {
+            option.name: LayerOutput(option, parameters, context)
+            for option in self._options
+            if option.kind is Kind.NEW_LAYER
+        }
+        for layer in self._layers.values():
+            if layer.skipped and (main := self._layers["output"].file):
+                layer.file = main.beside(layer.option.layer)
+        # The worker sees only copies of these, so it cannot tell that an output would replace one.
+        vectors = [
+            self.parameterAsVectorLayer(parameters, option.name.upper(), context)
+            for option in self._options
+            if option.kind is Kind.POLYGONS
+        ]
+        sources = [LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"]
+        check_destinations([layer.file for layer in self._layers.values() if layer.file], sources)
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
-        with _as_processing_errors(), tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
+        with as_processing_errors(), tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
+            if self._refusal:
+                raise self._refusal
             try:
                 return self._run(parameters, context, feedback, Path(scratch))
             except Cancelled:
                 context.setLayersToLoadOnCompletion({})
-                feedback.pushInfo("Cancelled. Nothing was written.")
+                feedback.pushInfo(tr("Cancelled. Nothing was written."))
                 return {}
 
     def _run(
@@ -143,7 +136,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             {name: layer.deliver(self, parameters, context, scratch) for name, layer in self._layers.items()}
         )
         imagery = [value for value in self._values.values() if isinstance(value, Raster)]
-        group = f"{self._job.title}: {Path(imagery[0].path).stem}" if imagery else ""
+        group = f"{self.displayName()}: {Path(imagery[0].path).stem}" if imagery else ""
         for depth, option in enumerate(self._options):
             if option.layer and outputs.get(option.name):
                 dress_on_load(context, outputs[option.name], option.layer, result["provenance"], group, -depth)

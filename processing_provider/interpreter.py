@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import os
+import json
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from qgis.core import QgsSettings
+from qgis.PyQt.QtCore import QObject, QStandardPaths, pyqtSignal
 
 from ..models.errors import AftermapError
+from . import settings
+from .translation import tr
 
-PYTHON_SETTING = "AFTERMAP_PYTHON"
+LAUNCHER = Path(__file__).parents[1] / "launch.py"
+RECORD = "aftermap-engine.json"
 # Each of these would point the worker at QGIS's own Python, PROJ, GDAL or Qt.
 _INHERITED = (
     "PYTHON",
@@ -29,16 +32,55 @@ _INHERITED = (
 )
 
 
+class _Signals(QObject):
+    engine_wanted = pyqtSignal()  # A run found no engine. The desktop answers by offering the set-up.
+
+
+SIGNALS = _Signals()
+
+
+def engine_home() -> Path:
+    """Outside the plugin's folder, which an upgrade deletes, and outside Windows' roaming profile."""
+    usual = Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)) / "aftermap"
+    return Path(settings.ENGINE_FOLDER.read() or usual).expanduser().absolute()
+
+
+def python_in(place: Path, platform: str = sys.platform) -> Path:
+    return place / "venv" / ("Scripts/python.exe" if platform == "win32" else "bin/python")
+
+
+def read_record() -> dict[str, str]:
+    """The private environment's folder, build and pins. It is written only once that works."""
+    try:
+        return json.loads((engine_home() / RECORD).read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+
+
+def existing_interpreter() -> Path | None:
+    named, record = settings.PYTHON.read(), read_record()
+    if not named and not record:
+        return None
+    python = Path(named).expanduser() if named else python_in(engine_home() / record["folder"])
+    return python if python.is_file() else None
+
+
 def find_interpreter() -> Path:
-    named = os.environ.get(PYTHON_SETTING) or QgsSettings().value(f"Processing/Configuration/{PYTHON_SETTING}")
-    where = "Settings > Options > Processing > Providers > Aftermap"
-    if not named:
-        raise AftermapError(f"Aftermap's engine is not set up; name a Python that has its dependencies in {where}.")
-    if not Path(named).is_file():
+    if python := existing_interpreter():
+        return python
+    SIGNALS.engine_wanted.emit()
+    if named := settings.PYTHON.read():
         raise AftermapError(
-            f"The engine's Python, {named}, does not exist; correct it in {where}, or in the variable {PYTHON_SETTING}."
+            tr(
+                "The engine's Python, {python}, does not exist; correct it under {where}, or in the variable {name}."
+            ).format(python=named, where=settings.where(), name=settings.PYTHON.name)
         )
-    return Path(named)
+    raise AftermapError(
+        tr(
+            "Aftermap's engine is not set up; run 'Set up the engine' (aftermap:set_up_engine) once, "
+            "and then this again."
+        )
+    )
 
 
 def scrubbed_environment(

@@ -21,6 +21,7 @@ from qgis.core import (
 from ..engine.destinations import DRIVERS, LayerPlace
 from ..engine.options import Option
 from ..models.errors import OutputError
+from .translation import tr
 
 
 class LayerOutput:
@@ -59,7 +60,7 @@ class LayerOutput:
         name = self.option.name.upper()
         if self.file:
             if self._definition and self._definition.destinationProject:
-                title = self._definition.destinationName or self.option.label
+                title = self._definition.destinationName or tr(self.option.label)
                 details = QgsProcessingContext.LayerDetails(
                     title, self._definition.destinationProject, name, QgsProcessingUtils.LayerHint.Vector
                 )

@@ -23,13 +23,14 @@ from qgis.core import (
 )
 
 from ..engine.options import Kind, Option
+from .translation import tr
 
 _POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
 
 
 def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
     parameter = _by_kind(option)
-    parameter.setHelp(html.escape(option.help, quote=False))
+    parameter.setHelp(html.escape(tr(option.help), quote=False))
     if option.default in (None, ()):
         parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagOptional)
     if option.advanced:
@@ -38,7 +39,7 @@ def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
 
 
 def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
-    named = (option.name.upper(), option.label)
+    named = (option.name.upper(), tr(option.label))
     default = None if option.required else option.default
     if option.kind in (Kind.NUMBER, Kind.INTEGER):
         types = QgsProcessingParameterNumber.Type

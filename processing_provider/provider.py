@@ -7,9 +7,10 @@ from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from ..engine.jobs import JOBS
-from ..engine.jobs.common import RESOURCES
+from . import settings
 from .algorithm import JobAlgorithm
-from .interpreter import PYTHON_SETTING
+from .base_algorithm import icon_named
+from .engine_algorithms import ExportEngine, SetUpEngine
 from .worker_client import WORKERS
 
 
@@ -21,23 +22,26 @@ class AftermapProvider(QgsProcessingProvider):
         return "Aftermap"
 
     def icon(self) -> QIcon:
-        return QIcon(str(RESOURCES / "icons" / "aftermap.svg"))
+        return icon_named("aftermap")
 
     def load(self) -> bool:
         ProcessingConfig.settingIcons[self.name()] = self.icon()
-        setting = Setting(self.name(), PYTHON_SETTING, "Python that runs the engine", "", valuetype=Setting.FILE)
-        ProcessingConfig.addSetting(setting)
-        setting.read()
+        types = {settings.PYTHON: Setting.FILE, settings.ENGINE_FOLDER: Setting.FOLDER}
+        for each, label in settings.labels().items():
+            setting = Setting(self.name(), each.name, label, each.default, valuetype=types.get(each, Setting.STRING))
+            ProcessingConfig.addSetting(setting)
+            setting.read()
         self.refreshAlgorithms()
         return True
 
     def unload(self) -> None:
-        ProcessingConfig.removeSetting(PYTHON_SETTING)
+        for each in settings.labels():
+            ProcessingConfig.removeSetting(each.name)
         WORKERS.stop()
 
     def loadAlgorithms(self) -> None:
-        for job in JOBS.values():
-            self.addAlgorithm(JobAlgorithm(job))
+        for algorithm in (*map(JobAlgorithm, JOBS.values()), SetUpEngine(), ExportEngine()):
+            self.addAlgorithm(algorithm)
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
         return ["tif", "tiff"]

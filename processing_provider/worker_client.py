@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import queue
-import subprocess
+import subprocess  # nosec B404
 import threading
 import time
 from collections import deque
@@ -16,7 +16,8 @@ from qgis.core import QgsProcessingFeedback
 
 from ..engine import messages
 from ..models.errors import AftermapError, Cancelled
-from .interpreter import find_interpreter, scrubbed_environment
+from .interpreter import LAUNCHER, find_interpreter, scrubbed_environment
+from .translation import tr
 
 # A worker that is deep in a library call cannot see a cancel. After this long it is killed.
 _GRACE_SECONDS = 1.0
@@ -31,8 +32,8 @@ class Worker:
     def __init__(self, interpreter: Path) -> None:
         self.interpreter = interpreter
         try:
-            self.process = subprocess.Popen(
-                [str(interpreter), "-X", "utf8", str(Path(__file__).parents[1] / "launch.py"), "engine.worker"],
+            self.process = subprocess.Popen(  # nosec B603
+                [str(interpreter), "-X", "utf8", str(LAUNCHER), "engine.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -41,7 +42,9 @@ class Worker:
             )
         except OSError as error:
             raise AftermapError(
-                f"{interpreter} cannot be run ({error.strerror}); choose a Python for Aftermap's engine."
+                tr("{python} cannot be run ({reason}); choose a Python for Aftermap's engine.").format(
+                    python=interpreter, reason=error.strerror
+                )
             ) from error
         self._input = cast("IO[bytes]", self.process.stdin)
         self._messages: queue.Queue[tuple[str, Any]] = queue.Queue()
@@ -113,12 +116,14 @@ class Worker:
             feedback.pushConsoleInfo(b"".join(self._last_words).decode(errors="replace"))
         if started:
             return AftermapError(
-                f"Aftermap's engine stopped unexpectedly (code {self.process.returncode}); "
-                "free some memory and run it again."
+                tr("Aftermap's engine stopped unexpectedly (code {code}); free some memory and run it again.").format(
+                    code=self.process.returncode
+                )
             )
         return _NeverStarted(
-            f"{self.interpreter} could not start Aftermap's engine; "
-            "choose Python 3.11 or later, with Aftermap's dependencies."
+            tr(
+                "{python} could not start Aftermap's engine; choose Python 3.11 or later, with Aftermap's dependencies."
+            ).format(python=self.interpreter)
         )
 
 
@@ -154,11 +159,17 @@ class WorkerPool:
                 else:
                     worker.stop()
 
-    def stop(self) -> None:
+    def stop_idle(self) -> None:
         with self._lock:
-            for worker in filter(None, [self.idle, *self.busy]):
-                worker.stop()
+            if self.idle:
+                self.idle.stop()
             self.idle = None
+
+    def stop(self) -> None:
+        self.stop_idle()
+        with self._lock:
+            for worker in self.busy:
+                worker.stop()
 
 
 WORKERS = WorkerPool()

@@ -1,10 +1,23 @@
+import json
 import os
+import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from aftermap import classFactory
-from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProject
+from qgis.core import (
+    QgsApplication,
+    QgsNetworkAccessManager,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProject,
+    QgsSettings,
+)
 from qgis.PyQt import sip
+from qgis.PyQt.QtNetwork import QSslCertificate
+
+ENGINE = os.environ["AFTERMAP_PYTHON"]
 
 SCENES = """
 import sys, cv2, numpy
@@ -23,7 +36,7 @@ cv2.imwrite(str(folder / "picture.png"), rgb)
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scènes 滑坡")
-    subprocess.run([os.environ["AFTERMAP_PYTHON"], "-I", "-c", SCENES, folder], check=True, env={})
+    subprocess.run([ENGINE, "-I", "-c", SCENES, folder], check=True, env={})
     return folder
 
 
@@ -55,3 +68,108 @@ def context(project):
 @pytest.fixture
 def feedback():
     return QgsProcessingFeedback()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_private_engine(tmp_path_factory):
+    """The tests must neither find nor replace an engine that the developer has set up."""
+    os.environ["AFTERMAP_ENGINE_FOLDER"] = str(tmp_path_factory.mktemp("engine"))
+
+
+@pytest.fixture(scope="session")
+def in_engine():
+    def run(code, *arguments):
+        return subprocess.check_output([ENGINE, "-I", "-c", code, *arguments], env={}, text=True)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def qgis_process(tmp_path_factory):
+    """Runs an algorithm with the command, and gives its results."""
+    profile = {"QGIS_CUSTOM_CONFIG_PATH": str(tmp_path_factory.mktemp("profile"))}
+    subprocess.run(["qgis_process", "plugins", "enable", "aftermap"], check=True, env=os.environ | profile)
+
+    def run(algorithm, cwd=None, **parameters):
+        command = ["qgis_process", "--json", "run", algorithm, "--", *(f"{k}={v}" for k, v in parameters.items())]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | profile)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return json.loads(done.stdout)["results"]
+
+    return run
+
+
+class Server:
+    def __init__(self, folder, certificate=()):
+        self.folder = folder
+        self.reset()
+        script = Path(__file__).with_name("loopback_server.py")
+        self.process = subprocess.Popen([ENGINE, "-I", script, folder, *certificate], stdout=subprocess.PIPE, env={})
+        self.port = int(self.process.stdout.readline())
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
+
+    def reset(self, faults=None):
+        (self.folder / "faults.json").write_text(json.dumps(faults or {}))
+        (self.folder / "requests.log").write_text("")
+
+    @property
+    def requests(self):
+        return (self.folder / "requests.log").read_text().splitlines()
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """For loopback, signed by nobody but itself."""
+    files = [tmp_path_factory.mktemp("tls") / name for name in ("certificate.pem", "key.pem")]
+    subject = ["-subj", "/CN=Test office", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, "-out", files[0]]
+    subprocess.run([*command, "-keyout", files[1]], check=True, capture_output=True)
+    return files
+
+
+@pytest.fixture(scope="session")
+def serve(certificate):
+    servers = []
+
+    def start(folder, tls=False):
+        servers.append(Server(folder, certificate if tls else ()))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.process.kill()
+        server.process.communicate()
+
+
+@pytest.fixture
+def trust(certificate):
+    """Imports the certificate as a user does, in QGIS's certificate manager."""
+    manager, (authority,) = QgsApplication.authManager(), QSslCertificate.fromData(certificate[0].read_bytes())
+
+    def rebuild():
+        assert manager.rebuildCaCertsCache() and manager.rebuildTrustedCaCertsCache()
+
+    yield lambda: (manager.storeCertAuthority(authority), rebuild())
+    if manager.existsCertAuthority(authority):
+        manager.removeCertAuthority(authority)
+        rebuild()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture
+def use_proxy():
+    def set_in_qgis(port, user="", password=""):
+        values = {"Enabled": True, "Type": "HttpProxy", "Host": "127.0.0.1", "Port": port}
+        for name, value in {**values, "User": user, "Password": password}.items():
+            QgsSettings().setValue(f"proxy/proxy{name}", value)
+        QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
+
+    yield set_in_qgis
+    QgsSettings().remove("proxy")
+    QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()

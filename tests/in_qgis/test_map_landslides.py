@@ -1,5 +1,3 @@
-import json
-import subprocess
 import sys
 
 import processing
@@ -138,10 +136,7 @@ def test_the_help_states_the_terms_of_the_weights():
     assert "non-commercial" in QgsApplication.processingRegistry().algorithmById(ALGORITHM).shortHelpString()
 
 
-def test_qgis_process(scenes, expected, tmp_path, monkeypatch):
-    monkeypatch.setenv("QGIS_CUSTOM_CONFIG_PATH", str(tmp_path / "profile"))
-    subprocess.run(["qgis_process", "plugins", "enable", "aftermap"], check=True, capture_output=True)
-    command = ["qgis_process", "--json", "run", ALGORITHM, "--", f"INPUT={scenes / 'hills.tif'}", "OUTPUT=out.gpkg"]
-    results = json.loads(subprocess.run(command, check=True, capture_output=True, cwd=tmp_path).stdout)["results"]
+def test_qgis_process(qgis_process, scenes, expected, tmp_path):
+    results = qgis_process(ALGORITHM, cwd=tmp_path, INPUT=scenes / "hills.tif", OUTPUT="out.gpkg")
     assert QgsVectorLayer(results["OUTPUT"]).featureCount() == expected["COUNT"]
     assert results["ANALYSED_AREA"] == f"{tmp_path}/out.gpkg|layername=analysed_area"

@@ -1,0 +1,42 @@
+"""Writes the zip that QGIS installs. The same files always give the same bytes."""
+
+from __future__ import annotations
+
+import sys
+import zipfile
+from pathlib import Path
+
+from ..engine.destinations import staged
+
+ROOT = Path(__file__).parents[1]
+FILES = ("__init__.py", "launch.py", "metadata.txt", "requirements.txt", "LICENSE", "README.md", "CHANGELOG.md")
+FOLDERS = ("plugin", "processing_provider", "engine", "models", "resources", "docs")
+MOST_BYTES = 25_000_000  # the plugin site's limit
+
+
+def members() -> list[Path]:
+    found = (file.relative_to(ROOT) for folder in FOLDERS for file in (ROOT / folder).rglob("*") if file.is_file())
+    # QGIS leaves .aux.xml files beside pictures that it has opened.
+    wanted = (
+        file
+        for file in found
+        if not file.name.endswith(".aux.xml") and not any(part.startswith((".", "__pycache__")) for part in file.parts)
+    )
+    return sorted([*map(Path, FILES), *wanted])
+
+
+def write_zip(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with staged(path) as twin:
+        with zipfile.ZipFile(twin, "w") as archive:
+            for file in members():
+                entry = zipfile.ZipInfo(f"aftermap/{file.as_posix()}")
+                entry.external_attr = 0o100644 << 16
+                archive.writestr(entry, (ROOT / file).read_bytes(), zipfile.ZIP_DEFLATED)
+        if (size := twin.stat().st_size) > MOST_BYTES:
+            sys.exit(f"The zip would have {size:,} bytes, and the plugin site takes {MOST_BYTES:,}.")
+    print(f"{path}: {size:,} bytes")
+
+
+if __name__ == "__main__":
+    write_zip(Path(sys.argv[1]))
