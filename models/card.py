@@ -15,7 +15,7 @@ CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 CHIPS_FILE = "chips.safetensors"
 NO_LEVELS = [1.0, 1.0, 1.0, 0.0, 0.0, 0.0]
-LIGHT_FPN = "LightFPN"
+LIGHT_FPN, PAIR_FPN = "LightFPN", "PairFPN"
 # Every supported network's coarsest stride divides this, also in the half-size view.
 STRIDE = 64
 
@@ -53,7 +53,13 @@ class ModelCard:
     @property
     def tiling(self) -> Tiling:
         # Attention and global pooling tie other networks to about the window that they were trained on.
-        return Tiling(1024, 96, fixed=False) if self.architecture == LIGHT_FPN else Tiling(384, 64, fixed=True)
+        if self.architecture in (LIGHT_FPN, PAIR_FPN):
+            return Tiling(1024, 96, fixed=False)
+        return Tiling(384, 64, fixed=True)
+
+    @property
+    def bands(self) -> int:
+        return 6 if self.task == "damage" else 3
 
     def write(self, folder: Path) -> None:
         (folder / CARD_FILE).write_text(json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

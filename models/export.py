@@ -25,7 +25,9 @@ _HERE = Path(__file__).parent
 
 def cached_graph(folder: Path, card: ModelCard, progress: Progress) -> Path:
     cache = cache_folder("graphs")
-    sources = b"".join(path.read_bytes() for path in (Path(__file__), *sorted(_HERE.glob("*/network.py"))))
+    sources = b"".join(
+        path.read_bytes() for path in (Path(__file__), _HERE / "pyramid.py", *sorted(_HERE.glob("*/network.py")))
+    )
     entry = cache / hashlib.sha256(f"{fingerprint(folder)} {openvino.__version__}".encode() + sources).hexdigest()[:24]
     if not (entry / GRAPH_FILE).exists():
         progress.log("Preparing the model for this processor. This happens once.")
@@ -68,15 +70,15 @@ def _export_in_child(folder: Path, target: Path, progress: Progress) -> None:
 def _export(folder: Path, card: ModelCard, target: Path) -> None:
     import torch
 
-    from .landslide.network import OnPixels, load_segmenter
+    from .networks import load_on_pixels
 
-    network = OnPixels(load_segmenter(folder, card)).eval()
+    network = load_on_pixels(folder, card)
     side = card.tiling.block + 2 * card.tiling.halo if card.tiling.fixed else -1
-    example = torch.zeros(1, max(side, 64), max(side, 64), 3, dtype=torch.uint8)
+    example = torch.zeros(1, max(side, 64), max(side, 64), card.bands, dtype=torch.uint8)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         traced = torch.jit.trace(network, example, check_trace=False)
-        graph = openvino.convert_model(traced, example_input=example, input=[[1, side, side, 3]])
+        graph = openvino.convert_model(traced, example_input=example, input=[[1, side, side, card.bands]])
     openvino.save_model(graph, target / GRAPH_FILE, compress_to_fp16=False)
 
 

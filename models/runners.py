@@ -15,8 +15,8 @@ from .progress import Progress
 class Runner(Protocol):
     description: str
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """Bytes, rows x columns x bands, to logits, outputs x rows x columns. Any thread may call it."""
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it."""
 
 
 class OpenVinoRunner:
@@ -33,25 +33,25 @@ class OpenVinoRunner:
         self._request = compiled.create_infer_request()
         self._lock = threading.Lock()
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
         with self._lock:
-            return self._request.infer(pixels[None], share_inputs=True)[0][0]
+            return [output[0] for output in self._request.infer(pixels[None], share_inputs=True).to_tuple()]
 
 
 class TorchRunner:
     def __init__(self, folder: Path, card: ModelCard, device: str) -> None:
         import torch
 
-        from .landslide.network import OnPixels, load_segmenter
+        from .networks import load_on_pixels
 
         self._device = device
-        self._network = OnPixels(load_segmenter(folder, card)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = load_on_pixels(folder, card).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._lock = threading.Lock()
         self.description = (
             f"CUDA ({torch.cuda.get_device_name()}, f16)" if device == "cuda" else f"{device.upper()} (torch, f32)"
         )
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
         import torch
 
         with (
@@ -59,7 +59,8 @@ class TorchRunner:
             torch.inference_mode(),
             torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"),
         ):
-            return self._network(torch.from_numpy(pixels)[None].to(self._device))[0].float().cpu().numpy()
+            outputs = self._network(torch.from_numpy(pixels)[None].to(self._device))
+            return [output[0].float().cpu().numpy() for output in outputs]
 
 
 _warm: dict[tuple[str, str], Runner] = {}

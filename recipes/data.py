@@ -8,14 +8,37 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import shapely
 
+from ..engine.damage.grades import read_kinds
+from ..engine.damage.pair import Pair
+from ..engine.damage.pair_tiles import pair_tile
 from ..engine.inventory import picture_tile, scene_tiles
 from ..engine.scene import Scene
-from ..engine.vectors import read_layer
+from ..engine.vectors import Layer, read_layer
+from ..models.damage.tiles import PairTile
 from ..models.landslide.tiles import Tile
 from ..models.progress import Progress
 
 PICTURE_GSDS = {"bijie": 0.8, "hokkaido": 3.0}
+
+
+@dataclass(frozen=True)
+class XbdPair:
+    event: str
+    pre: Path
+    post: Path
+    buildings: Layer
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return np.asarray(read_kinds(self.buildings, "subtype", "xBD layer"))
+
+    def tile(self, anchor: float) -> PairTile:
+        with Scene(str(self.pre)) as before, Scene(str(self.post)) as after:
+            pair = Pair(before, after, anchor)
+            buildings = shapely.STRtree(pair.to_grid(self.buildings.geometries, self.buildings.crs))
+            return pair_tile(pair, pair.grid.box, buildings, self.kinds, True, Progress())
 
 
 @dataclass(frozen=True)
@@ -59,10 +82,20 @@ class Data:
     def xbd_images(self, date: str) -> dict[str, list[Path]]:
         """The "pre" or the "post" tiles, by event."""
         images: dict[str, list[Path]] = {}
-        with (self.root / "damage" / "tiles.csv").open(encoding="utf-8") as table:
-            for row in csv.DictReader(table):
-                if row["split"] == self.split:
-                    images.setdefault(row["event"], []).append(
-                        self.root / "damage" / row["event"] / f"{row['tile']}_{date}.tif"
-                    )
+        for pair in self.xbd_pairs():
+            images.setdefault(pair.event, []).append(getattr(pair, date))
         return images
+
+    def xbd_pairs(self) -> list[XbdPair]:
+        folder = self.root / "damage"
+        buildings = read_layer(str(folder / "buildings.gpkg"))
+        with (folder / "tiles.csv").open(encoding="utf-8") as table:
+            places = [(row["event"], row["tile"]) for row in csv.DictReader(table) if row["split"] == self.split]
+        return [
+            XbdPair(
+                event,
+                *(folder / event / f"{tile}_{date}.tif" for date in ("pre", "post")),
+                buildings.take((buildings.fields["event"] == event) & (buildings.fields["tile"] == tile)),
+            )
+            for event, tile in places
+        ]

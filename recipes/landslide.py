@@ -16,8 +16,9 @@ from ..models.card import LIGHT_FPN, ModelCard
 from ..models.devices import pick_device
 from ..models.landslide.network import Segmenter, save_segmenter
 from ..models.landslide.tiles import Tile, TileGroup
-from ..models.landslide.training import Batches, Schedule, train
+from ..models.landslide.training import Batches, train
 from ..models.progress import Progress
+from ..models.training import Schedule
 from .data import Data
 
 CARD = ModelCard(

@@ -18,8 +18,9 @@ from ...models.landslide.chips import save_chips
 from ...models.landslide.network import Segmenter, load_segmenter, save_segmenter
 from ...models.landslide.scoring import pooled_iou
 from ...models.landslide.tiles import TileGroup
-from ...models.landslide.training import Batches, Schedule, train
+from ...models.landslide.training import Batches, train
 from ...models.progress import Progress
+from ...models.training import Schedule
 from ..jobs.landslides import TrainOptions
 from ..outputs import plan_outputs
 from ..sources import file_name

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..checks import Check
+from ..optimiser import copy_weights
 from ..progress import Progress
 from .calibration import Retention, histogram, otsu_boundary
-from .guard import Check, Reading, checks_after, checks_before
+from .guard import Reading, checks_after, checks_before
 from .network import Segmenter
-from .optimiser import copy_weights
 from .self_training import Epoch, Material, Preset, calibration_tiles, self_train
 from .tiles import NODATA, Tile
 

@@ -11,27 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..chance import Chance
+from ..looks import earth_colour, grey, jitter_colour, jitter_sharpness, mean_colour, plant_cover, soften
 from .sampler import Batch
 from .tiles import BACKGROUND, LANDSLIDE, NODATA
-
-
-def _grey(rgb: Tensor) -> Tensor:
-    return rgb.mean(1, keepdim=True)
-
-
-def _soften(image: Tensor) -> Tensor:
-    return functional.avg_pool2d(image, 3, 1, 1, count_include_pad=False)
-
-
-def _earth_colour(chance: Chance, least_warmth: float) -> Tensor:
-    """A tint of about unit brightness, from blue-grey rock to red soil."""
-    warmth = chance.uniform(least_warmth, 0.3)
-    return torch.cat([1 + warmth, 1 + chance.uniform(-0.06, 0.05), 1 - warmth], 1)
-
-
-def _mean_colour(batch: Batch) -> Tensor:
-    seen = batch.labels != NODATA
-    return (batch.rgb * seen).sum((2, 3), keepdim=True) / seen.sum((2, 3), keepdim=True).clamp(min=1) + 0.01
 
 
 def mosaic(batch: Batch, chance: Chance, hidden_joins: float = 0.75) -> Batch:
@@ -43,7 +25,8 @@ def mosaic(batch: Batch, chance: Chance, hidden_joins: float = 0.75) -> Batch:
         gap = batch.labels == NODATA
         near_gap = functional.avg_pool2d(functional.avg_pool2d(gap.float(), (15, 1), 1, (7, 0)), (1, 15), 1, (0, 7))
         blend = torch.maximum(gap, (2 * near_gap).clamp(max=1) * hidden) * (filled & (donor.labels != NODATA))
-        matched = donor.rgb * (_mean_colour(batch) / _mean_colour(donor)).clamp(0.6, 1.6) ** hidden
+        own, other = (mean_colour(each.rgb, each.labels != NODATA) for each in (batch, donor))
+        matched = donor.rgb * (own / other).clamp(0.6, 1.6) ** hidden
         batch = Batch(
             torch.lerp(batch.rgb, matched.clamp(max=1), blend), torch.where(blend > 0.5, donor.labels, batch.labels)
         )
@@ -53,7 +36,7 @@ def mosaic(batch: Batch, chance: Chance, hidden_joins: float = 0.75) -> Batch:
 def paste_landslides(batch: Batch, donor: Batch, chosen: Tensor) -> Batch:
     """ClassMix: the donor's landslide pixels, with their labels, on the chosen crops."""
     pasted = chosen & (donor.labels == LANDSLIDE) & (batch.labels != NODATA)
-    rgb = torch.lerp(batch.rgb, donor.rgb, _soften(pasted.float()))
+    rgb = torch.lerp(batch.rgb, donor.rgb, soften(pasted.float()))
     return Batch(rgb, batch.labels.masked_fill(pasted, LANDSLIDE))
 
 
@@ -63,55 +46,50 @@ def _paint_scars(batch: Batch, chance: Chance) -> Batch:
     A network otherwise learns each data set's texture, and misses a scar that a mapper knows by shape and contrast.
     """
     size = batch.rgb.shape[-1]
-    donor, smooth = batch.rolled(4), _soften(batch.rgb)
+    donor, smooth = batch.rolled(4), soften(batch.rgb)
     outline = functional.avg_pool2d((donor.labels == LANDSLIDE).float(), 5, 1, 2) * (
         1 + 0.22 * chance.field(size, (32, 64))
     )
-    overgrown = functional.interpolate(functional.avg_pool2d(_plant_cover(smooth), 16), size, mode="bilinear")
+    overgrown = functional.interpolate(functional.avg_pool2d(plant_cover(smooth), 16), size, mode="bilinear")
     cover = ((outline * (2 * overgrown).clamp(max=1) - 0.5) * chance.factor(1.2, 5) + 0.5).clamp(0, 1)
     # A vast, plain patch is more often muddy water.
     cover = cover * (chance.happens(0.3) & (cover.mean((2, 3), keepdim=True) < 0.3) & (batch.labels != NODATA))
-    relief = (_grey(donor.rgb) + 0.1) / (_grey(donor.rgb).mean((2, 3), keepdim=True) + 0.1)
+    relief = (grey(donor.rgb) + 0.1) / (grey(donor.rgb).mean((2, 3), keepdim=True) + 0.1)
     grain = chance.field(size, (8, 16, 32, 64)) * chance.uniform(0, 0.15) + chance.normal(
         1, size, size
     ) * chance.uniform(0, 0.08)
-    brightness = (_grey(smooth).mean((2, 3), keepdim=True) + 0.05) * chance.factor(1.2, 3.2)
-    ground = brightness * relief ** chance.uniform(0.1, 0.8) * grain.exp() * _earth_colour(chance, 0) ** 0.7
+    brightness = (grey(smooth).mean((2, 3), keepdim=True) + 0.05) * chance.factor(1.2, 3.2)
+    ground = brightness * relief ** chance.uniform(0.1, 0.8) * grain.exp() * earth_colour(chance, 0) ** 0.7
     return Batch(torch.lerp(batch.rgb, ground.clamp(max=1), cover), batch.labels.masked_fill(cover > 0.5, LANDSLIDE))
-
-
-def _plant_cover(smooth: Tensor) -> Tensor:
-    greenness = (smooth[:, 1:2] - smooth[:, :1]) / (_grey(smooth) + 0.05)
-    return (greenness * 8 + 0.3).clamp(0, 1)
 
 
 def _has_fresh_scars(batch: Batch) -> Tensor:
     """Out of its place, an old, green slide is just a smooth patch."""
     scars = batch.labels == LANDSLIDE
-    return ((_plant_cover(batch.rgb) - 0.5) * scars).sum((2, 3), keepdim=True) < 0
+    return ((plant_cover(batch.rgb) - 0.5) * scars).sum((2, 3), keepdim=True) < 0
 
 
 def _overgrow(batch: Batch, chance: Chance) -> Batch:
     """Scars turned to grass. The data has no smooth, sunlit, green slopes, and they pass for landslides."""
     green = torch.cat([chance.uniform(0.75, 0.97), chance.uniform(1.1, 1.25), chance.uniform(0.7, 1.0)], 1)
-    grass = _grey(batch.rgb) ** chance.uniform(0.7, 1) * green * chance.uniform(0.55, 0.9)
+    grass = grey(batch.rgb) ** chance.uniform(0.7, 1) * green * chance.uniform(0.55, 0.9)
     grown = Batch(grass, batch.labels.masked_fill(batch.labels == LANDSLIDE, BACKGROUND))
     return batch.where(chance.happens(0.05), grown)
 
 
 def _other_ground(batch: Batch, chance: Chance) -> Tensor:
     rgb = batch.rgb
-    smooth = _soften(rgb)
-    plants = _plant_cover(smooth)
-    dry_plants = _grey(rgb) * _earth_colour(chance, 0.05) * chance.factor(0.85, 1.3)
+    smooth = soften(rgb)
+    plants = plant_cover(smooth)
+    dry_plants = grey(rgb) * earth_colour(chance, 0.05) * chance.factor(0.85, 1.3)
     rgb = torch.lerp(rgb, dry_plants, plants * chance.happens(0.2) * chance.uniform(0.3, 0.9))
     # All bare ground changes colour alike, so that colour alone does not make a landslide.
-    soil = _grey(rgb) * _earth_colour(chance, -0.08) * chance.factor(0.7, 1.3)
+    soil = grey(rgb) * earth_colour(chance, -0.08) * chance.factor(0.7, 1.3)
     rgb = torch.lerp(rgb, soil, (1 - plants) * chance.happens(0.35) * chance.uniform(0.3, 1))
     # Wet scars are far darker than the data's. Only bright, bare parts dim, or shadows would pass for scars.
-    bright = (_grey(smooth) / _grey(smooth).mean((2, 3), keepdim=True).clamp(min=0.05) - 0.8).clamp(0, 1)
-    scars = _soften((batch.labels == LANDSLIDE).float()) * (1 - plants) * bright
-    scar = _grey(rgb) * _earth_colour(chance, 0) * chance.factor(0.5, 1.0)
+    bright = (grey(smooth) / grey(smooth).mean((2, 3), keepdim=True).clamp(min=0.05) - 0.8).clamp(0, 1)
+    scars = soften((batch.labels == LANDSLIDE).float()) * (1 - plants) * bright
+    scar = grey(rgb) * earth_colour(chance, 0) * chance.factor(0.5, 1.0)
     return torch.lerp(rgb, scar, scars * chance.happens(0.2))
 
 
@@ -131,30 +109,6 @@ def _other_weather(batch: Batch, chance: Chance) -> Batch:
     return Batch(torch.lerp(rgb, cloud_colour, cloud), batch.labels.masked_fill(hidden, BACKGROUND))
 
 
-def jitter_colour(batch: Batch, chance: Chance, strength: float = 1.0) -> Tensor:
-    """Exposure, white balance, saturation, tone curve and contrast stretch."""
-    amount = strength * chance.uniform(0.2, 1.3).clamp(max=1)
-    rgb = torch.lerp(_grey(batch.rgb), batch.rgb, chance.factor(0.55, 1.9) ** amount)
-    rgb = rgb.clamp(1e-4, 2) ** (chance.factor(0.65, 1.55) * chance.factor(0.92, 1.08, 3)) ** amount
-    mean = _grey(_mean_colour(Batch(rgb, batch.labels)))
-    # Far enough to burn out bright scars, as the stretches of drone software do.
-    contrast = chance.factor(0.6, 1.6) * torch.where(chance.happens(0.25), chance.factor(1.2, 2.2), 1.0)
-    rgb = mean + (rgb - mean) * contrast**amount
-    rgb = rgb * (chance.factor(0.55, 1.6) * chance.factor(0.85, 1.18, 3)) ** amount
-    return (rgb + chance.uniform(-0.03, 0.03, 3) * amount).clamp(0, 1)
-
-
-def jitter_sharpness(rgb: Tensor, chance: Chance) -> Tensor:
-    """From over-sharpened to imagery sold at a quarter of its true pixel size, with sensor noise."""
-    soft = _soften(rgb)
-    kind = chance.uniform()
-    rgb = torch.lerp(rgb, soft, torch.where(kind < 0.55, chance.uniform(-1, 1), 0.0))
-    coarse = functional.interpolate(functional.avg_pool2d(rgb, 4), scale_factor=4.0, mode="bicubic")
-    rgb = torch.where(kind > 0.82, torch.lerp(soft, _soften(coarse), chance.uniform(0, 1.4).clamp(max=1)), rgb)
-    noise = chance.normal(1, *rgb.shape[2:]) * chance.happens(0.3) * chance.uniform(0, 0.025)
-    return (rgb + noise).clamp(0, 1)
-
-
 def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
     return Batch(rgb.masked_fill(labels == NODATA, 0), labels)
 
@@ -168,8 +122,8 @@ def disguise(batch: Batch, chance: Chance, restyle: bool = True) -> Batch:
     else:
         changed = paste_landslides(batch, donor, chance.happens(0.08))
     changed = _other_weather(_overgrow(Batch(_other_ground(changed, chance), changed.labels), chance), chance)
-    rgb = jitter_sharpness(jitter_colour(changed, chance), chance)
-    too_dark_to_tell = (_soften(_grey(rgb)) < 0.03) & (changed.labels == LANDSLIDE)
+    rgb = jitter_sharpness(jitter_colour(changed.rgb, changed.labels != NODATA, chance), chance)
+    too_dark_to_tell = (soften(grey(rgb)) < 0.03) & (changed.labels == LANDSLIDE)
     return batch.where(
         chance.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, BACKGROUND))
     )

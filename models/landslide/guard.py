@@ -5,33 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from ..checks import Check
 from .network import Segmenter
 from .scoring import tile_logits
 from .tiles import NODATA, Tile
 
 SURE = 2.0  # a logit
-
-
-class Check(NamedTuple):
-    name: str
-    value: float
-    least: float
-    most: float
-    failure: str
-
-    @property
-    def passed(self) -> bool:
-        return self.least <= self.value <= self.most
-
-    @property
-    def row(self) -> tuple[str, str, str, str]:
-        needed = f"at least {self.least:g}" if self.most == math.inf else f"at most {self.most:g}"
-        return self.name, f"{self.value:.3g}", needed, "yes" if self.passed else "no"
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> float:

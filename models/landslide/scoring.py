@@ -1,4 +1,4 @@
-"""A network's logits and IoU on tiles, while it is in torch."""
+"""A network's logits, loss and IoU, while it is in torch."""
 
 from __future__ import annotations
 
@@ -8,9 +8,14 @@ import numpy as np
 import torch
 
 from ..card import STRIDE
+from ..losses import mask_loss
+from ..optimiser import mixed_precision
 from .network import OnPixels, Segmenter
-from .optimiser import mixed_precision
 from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile
+
+
+def segmentation_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return mask_loss(logits, labels == LANDSLIDE, labels < UNMAPPED)
 
 
 def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
@@ -18,8 +23,8 @@ def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
     padded = np.pad(rgb, ((0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)))
     device = network.mean.device
     with torch.no_grad(), mixed_precision(device):
-        logits = OnPixels(network)(torch.from_numpy(padded)[None].to(device))
-    return logits[0, 0, :rows, :columns].float().cpu().numpy()
+        (logits,) = OnPixels(network)(torch.from_numpy(padded)[None].to(device))
+    return logits[0, :rows, :columns].float().cpu().numpy()
 
 
 def valid_logits(network: Segmenter, tiles: Sequence[Tile]) -> np.ndarray:

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 
 from ..chance import Chance
+from ..looks import jitter_colour, jitter_sharpness
+from ..optimiser import Learner, copy_weights, mixed_precision
 from ..progress import Progress
-from .augment import black_out_nodata, jitter_colour, jitter_sharpness, mosaic, paste_landslides
+from .augment import black_out_nodata, mosaic, paste_landslides
 from .calibration import Retention, histogram, retention
 from .network import Segmenter
-from .optimiser import Learner, copy_weights, mixed_precision, segmentation_loss
 from .sampler import Batch, CropSampler
-from .scoring import pooled_iou, valid_logits
-from .tiles import Tile, TileGroup
+from .scoring import pooled_iou, segmentation_loss, valid_logits
+from .tiles import NODATA, Tile, TileGroup
 
 
 @dataclass(frozen=True)
@@ -158,4 +159,5 @@ def _mix(
 
 
 def _strong_view(batch: Batch, chance: Chance, strength: float) -> Batch:
-    return black_out_nodata(jitter_sharpness(jitter_colour(batch, chance, strength), chance), batch.labels)
+    recoloured = jitter_colour(batch.rgb, batch.labels != NODATA, chance, strength)
+    return black_out_nodata(jitter_sharpness(recoloured, chance), batch.labels)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from aftermap.models.landslide.calibration import CENTRES, EDGES, Retention, histogram, logit, otsu_boundary, retention
-from aftermap.models.landslide.optimiser import segmentation_loss
+from aftermap.models.landslide.scoring import segmentation_loss
 from aftermap.models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
 from hypothesis import given
 from hypothesis import strategies as st

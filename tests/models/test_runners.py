@@ -27,7 +27,10 @@ def test_each_device_agrees_with_plain_torch(device):
             pick_device(device)
         pytest.skip(f"no {device} device")
     card, rgb = read_card(BUNDLED), landslide_scene(768)[0][:640].copy()
-    plain, tuned = TorchRunner(BUNDLED, card, "cpu")(rgb) > 0, load_runner(BUNDLED, card, device, Progress())(rgb) > 0
+    plain, tuned = (
+        TorchRunner(BUNDLED, card, "cpu")(rgb)[0] > 0,
+        load_runner(BUNDLED, card, device, Progress())(rgb)[0] > 0,
+    )
     assert (plain & tuned).sum() / (plain | tuned).sum() >= 0.98
 
 
@@ -41,7 +44,7 @@ def test_the_papers_network_exports_faithfully(tmp_path):
     save_segmenter(tmp_path, card, Segmenter(card))
     rgb = landslide_scene(512)[0]
     plain, tuned = TorchRunner(tmp_path, card, "cpu")(rgb), load_runner(tmp_path, card, "cpu", Progress())(rgb)
-    assert np.corrcoef(plain.ravel(), tuned.ravel())[0, 1] > 0.99
+    assert np.corrcoef(plain[0].ravel(), tuned[0].ravel())[0, 1] > 0.99
 
 
 def test_the_bundled_model_is_small_and_states_its_terms():

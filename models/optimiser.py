@@ -3,25 +3,12 @@
 from __future__ import annotations
 
 import copy
+from typing import Generic, TypeVar
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
-from .network import Segmenter
-from .tiles import LANDSLIDE, UNMAPPED
-
-
-def segmentation_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """BCE + Dice, pooled over the labelled pixels of a batch."""
-    logits = logits.float()
-    counted = (labels < UNMAPPED).float()
-    truth = (labels == LANDSLIDE).float()
-    entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted, reduction="sum")
-    predicted = logits.sigmoid() * counted
-    dice = 1 - (2 * (predicted * truth).sum() + 1) / (predicted.sum() + truth.sum() + 1)
-    # With no landslide in the batch, Dice is near 1 whatever is predicted and its gradient is noise.
-    return entropy / counted.sum().clamp(min=1) + dice * truth.any()
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
@@ -29,16 +16,16 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=fast)
 
 
-class Learner:
+class Learner(Generic[Network]):
     """A network, its AdamW optimiser with warm-up and linear decay, and a moving average of its weights."""
 
     def __init__(
-        self, network: Segmenter, encoder_rate: float, head_rate: float, steps: int, warm_up: int, decay: float
+        self, network: Network, encoder_rate: float, head_rate: float, steps: int, warm_up: int, decay: float
     ) -> None:
-        self.network = network.to(memory_format=torch.channels_last)
+        self.network: Network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
-        encoder = [weight for name, weight in network.named_parameters() if name.startswith("body.encoder.")]
-        head = [weight for name, weight in network.named_parameters() if not name.startswith("body.encoder.")]
+        encoder = [weight for name, weight in network.named_parameters() if "encoder" in name.split(".")]
+        head = [weight for name, weight in network.named_parameters() if "encoder" not in name.split(".")]
         self.optimiser = torch.optim.AdamW([{"params": encoder}, {"params": head}], weight_decay=0.01, fused=True)
         self._rates = (encoder_rate, head_rate)
         self._steps, self._warm_up, self._decay = steps, warm_up, decay
@@ -78,7 +65,7 @@ class Learner:
         self.optimiser.load_state_dict(saved)
 
 
-def copy_weights(network: Segmenter) -> dict[str, Tensor]:
+def copy_weights(network: nn.Module) -> dict[str, Tensor]:
     return {name: tensor.clone() for name, tensor in network.state_dict().items()}
 
 

@@ -1,0 +1,1 @@
+"""The building damage jobs."""

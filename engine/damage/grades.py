@@ -1,0 +1,66 @@
+"""Copernicus EMS grades: from scores to grades, and from users' labels to what training and evaluation need."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, SLIGHT, UNGRADED
+from ...models.errors import InputError
+from ..vectors import Layer
+
+GRADE_FIELDS = ("damage_gra", "subtype", "damage", "grade", "main_damag")
+NOT_ANALYSED = "Not Analysed"
+# By their letters alone. Copernicus EMS, xBD, UNOSAT, and the adjectives that they use.
+_KINDS = {
+    DESTROYED: ("destroyed", "completelydestroyed", "collapsed"),
+    DAMAGED: (
+        "damaged",
+        "majordamage",
+        "major",
+        "severedamage",
+        "highlydamaged",
+        "moderatedamage",
+        "moderatelydamaged",
+    ),
+    SLIGHT: ("possiblydamaged", "possibledamage", "minordamage", "minor", "negligibletoslightdamage"),
+    INTACT: ("novisibledamage", "nodamage", "undamaged", "notdamaged", "intact", "notaffected"),
+    UNGRADED: ("", "notanalysed", "notanalyzed", "unclassified", "unknown"),
+}
+_BY_WORD = {word: kind for kind, words in _KINDS.items() for word in words}
+
+
+def grade(scores: np.ndarray, destroyed: np.ndarray, threshold: float) -> np.ndarray:
+    """The first two fifths of the way from the threshold to certainty are "Possibly damaged"."""
+    sure = scores >= threshold + 0.4 * (1 - threshold)
+    return np.select(
+        [np.isnan(scores), sure & destroyed, sure, scores >= threshold],
+        [NOT_ANALYSED, "Destroyed", "Damaged", "Possibly damaged"],
+        "No visible damage",
+    ).astype(object)
+
+
+def field(layer: Layer, *names: str) -> np.ndarray | None:
+    """The first of these fields that a layer has, in any case."""
+    columns = {name.lower(): column for name, column in layer.fields.items()}
+    return next((columns[name.lower()] for name in names if name.lower() in columns), None)
+
+
+def read_kinds(layer: Layer, name: str | None, role: str) -> np.ndarray | None:
+    """Each building's kind, from the named field or a usual one. None if no name is given and no usual one exists."""
+    labels = field(layer, *([name] if name else GRADE_FIELDS))
+    if labels is None:
+        if name:
+            raise InputError(
+                f"The {role} has no field {name}; choose one of {', '.join(layer.fields) or 'another layer'}."
+            )
+        return None
+    texts = ["" if label is None or label != label else str(label) for label in labels.tolist()]
+    kinds = {text: _BY_WORD.get(re.sub(r"[\W_]", "", text.casefold())) for text in set(texts)}
+    if unknown := sorted(text for text, kind in kinds.items() if kind is None):
+        raise InputError(
+            f"The {role} has grades that Aftermap does not know ({', '.join(map(repr, unknown[:4]))}); "
+            "use Destroyed, Damaged, Possibly damaged, No visible damage and Not Analysed."
+        )
+    return np.array([kinds[text] for text in texts], int)

@@ -1,0 +1,39 @@
+"""A before and an after picture with their buildings, as training holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+# What a pixel shows. UNGRADED is a building whose state nobody knows; UNMAPPED may or may not be a building.
+GROUND, UNMAPPED, NODATA, UNGRADED, INTACT, SLIGHT, DAMAGED, DESTROYED = range(8)
+KINDS = 8
+# A building's number tells it from its neighbours, so numbers may repeat far apart.
+NUMBERS = 1024
+
+
+@dataclass(frozen=True)
+class PairTile:
+    pair: np.ndarray  # uint8, rows x columns x 6, black on nodata
+    labels: np.ndarray  # uint16: a pixel's kind, plus KINDS times its building's number
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return self.labels % KINDS
+
+    @classmethod
+    def of(cls, pair: np.ndarray, background: np.ndarray, rows: np.ndarray, kinds: np.ndarray) -> PairTile:
+        """`rows` holds each pixel's building as an index into `kinds`, or -1 where `background` gives the kind."""
+        codes = np.append(kinds + KINDS * (np.arange(len(kinds)) % (NUMBERS - 1) + 1), 0)
+        labels = np.where((rows >= 0) & (background != NODATA), codes[rows], background)
+        return cls(pair, labels.astype(np.uint16))
+
+
+@dataclass(frozen=True)
+class PairGroup:
+    """Tiles that together get `share` of the crops, however many they are."""
+
+    tiles: Sequence[PairTile]
+    share: float = 1.0

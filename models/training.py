@@ -1,0 +1,107 @@
+"""The supervised training loop of every network, resumable from a checkpoint."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from .optimiser import Learner, Network, copy_weights, mixed_precision, section
+from .progress import Progress
+
+CHECKPOINT_SECONDS = 30
+VALIDATIONS = 10
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch: int
+    crop: int
+    encoder_rate: float
+    head_rate: float
+    seed: int = 0
+    restyle: bool = True  # with painted examples, which trade fit to the data for reach beyond it
+
+
+class Lesson(ABC, Generic[Network]):
+    """What a network learns from. The same step always gives the same batch."""
+
+    schedule: Schedule
+    device: torch.device
+
+    @abstractmethod
+    def loss(self, network: Network, step: int) -> Tensor: ...
+
+    @abstractmethod
+    def pictures(self, step: int) -> Tensor: ...
+
+    def refit_norms(self, network: Network) -> None:
+        """The average of batch-norm statistics is not the statistics of averaged weights."""
+        steps = range(-1, -2 - min(60, self.schedule.steps // 50), -1)
+        torch.optim.swa_utils.update_bn(map(self.pictures, steps), network)
+
+
+def fit(
+    network: Network,
+    lesson: Lesson[Network],
+    checkpoint: Path,
+    progress: Progress,
+    validate: Callable[[Network], float] | None = None,
+    measure: str = "score",
+) -> float | None:
+    """Train `network` in place, and return its validation score.
+
+    It ends with the averaged weights that did best in validation, or the last where there is none.
+    The caller names `checkpoint` for the data and the schedule, and deletes it when done.
+    """
+    schedule = lesson.schedule
+    steps = schedule.steps
+    learner = Learner(
+        network, schedule.encoder_rate, schedule.head_rate, steps, min(500, steps // 20), max(0, 1 - 12 / steps)
+    )
+    first, best_score, best = 0, -1.0, copy_weights(network)
+    if checkpoint.exists():
+        saved = load_file(checkpoint)
+        learner.restore(saved)
+        first, best_score, best = int(saved["done"]), float(saved["best_score"]), section(saved, "best")
+        progress.log(f"Resuming from step {first} of {steps}.")
+
+    def save(done: int) -> None:
+        state = learner.state() | {f"best/{name}": tensor for name, tensor in best.items()}
+        state |= {"done": torch.tensor(done), "best_score": torch.tensor(best_score, dtype=torch.float64)}
+        partial = checkpoint.with_suffix(".partial")
+        save_file({name: tensor.cpu().contiguous() for name, tensor in state.items()}, partial)
+        partial.replace(checkpoint)
+
+    network.train()
+    saved_at = time.monotonic()
+    for step in range(first, steps):
+        if progress.cancel.is_set() or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            save(step)
+            saved_at = time.monotonic()
+        progress.advance(step / steps)
+        torch.manual_seed(schedule.seed + step)  # For dropout.
+        with mixed_precision(lesson.device):
+            loss = lesson.loss(network, step)
+        learner.step(loss, step)
+        if (step + 1) * VALIDATIONS // steps == step * VALIDATIONS // steps:
+            continue
+        report = f"Step {step + 1} of {steps}: loss {loss.item():.3f}"
+        if validate or step + 1 == steps:
+            lesson.refit_norms(learner.average)
+            score = validate(learner.average) if validate else 0.0
+            report += f", validation {measure} {score:.3f}" if validate else ""
+            if score >= best_score:
+                best_score, best = score, copy_weights(learner.average)
+        progress.log(f"{report}.")
+    network.load_state_dict(best)
+    network.eval()
+    return best_score if validate else None
