@@ -19,6 +19,8 @@ class AftermapPlugin:
         if self._provider is None:
             self._provider = AftermapProvider()
             QgsApplication.processingRegistry().addProvider(self._provider)
+            # The shipped models can find the provider's algorithms only now.
+            self._provider.refreshAlgorithms()
 
     def initGui(self) -> None:
         self.initProcessing()

@@ -10,6 +10,10 @@ from ..engine.jobs.common import RESOURCES
 _waiting: list[Dresser] = []
 
 
+def apply_style(layer: QgsMapLayer, style: str) -> None:
+    layer.loadNamedStyle(str(RESOURCES / "styles" / f"{style}.qml"))
+
+
 class Dresser(QgsProcessingLayerPostProcessorInterface):
     def __init__(self, style: str, provenance: str) -> None:
         super().__init__()
@@ -21,10 +25,8 @@ class Dresser(QgsProcessingLayerPostProcessorInterface):
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
         # A GeoPackage carries the style itself, or a later one that the user saved over it.
-        if ".gpkg|" in layer.source().lower():
-            layer.loadDefaultStyle()
-        else:
-            layer.loadNamedStyle(str(RESOURCES / "styles" / f"{self._style}.qml"))
+        if not (".gpkg|" in layer.source().lower() and layer.loadDefaultStyle()[1]):
+            apply_style(layer, self._style)
         metadata = layer.metadata()
         metadata.setAbstract(self._provenance)
         layer.setMetadata(metadata)

@@ -1,0 +1,94 @@
+"""From a checked random sample of buildings to the number damaged, with a 95% interval. Standard library only.
+
+A sampled building carries its ticket in a field, so the sample survives saving, exporting and edits.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+SAMPLE_FIELD = "aft_sample"
+_TAIL = 0.025
+
+
+class Ticket(NamedTuple):
+    number: int
+    size: int
+    population: int
+
+    def __str__(self) -> str:
+        return f"{self.number} of {self.size} from {self.population}"
+
+    @classmethod
+    def parse(cls, value: object) -> Ticket | None:
+        match = re.fullmatch(r"(\d+) of (\d+) from (\d+)", str(value))
+        ticket = cls(*map(int, match.groups())) if match else None
+        return ticket if ticket and 0 < ticket.number <= ticket.size <= ticket.population else None
+
+
+class Sampled(NamedTuple):
+    ticket: Ticket
+    checked: bool
+    damaged: bool | None  # None where the mapper could not tell
+
+
+class Estimate(NamedTuple):
+    damaged: int
+    low: int
+    high: int
+    size: int
+    population: int
+
+
+def draw_sample(ids: Sequence[int], size: int, chance: random.Random) -> dict[int, Ticket]:
+    drawn = chance.sample(ids, min(size, len(ids)))
+    return {each: Ticket(number, len(drawn), len(ids)) for number, each in enumerate(drawn, 1)}
+
+
+def estimate_damage(sample: Iterable[Sampled]) -> Estimate | None:
+    """None until every building is checked, since skipping hard ones or stopping at a pleasing figure biases it.
+
+    A missing ticket was rejected, so it is not a damaged building. An undecided one widens the interval.
+    """
+    members = list(sample)
+    designs = {(member.ticket.size, member.ticket.population) for member in members}
+    if len(designs) != 1 or not all(member.checked for member in members):
+        return None
+    size, population = designs.pop()
+    # A building that was split or copied has its ticket twice.
+    damaged = len({member.ticket for member in members if member.damaged})
+    at_most = len({member.ticket for member in members if member.damaged is not False})
+    return Estimate(
+        round(population * damaged / size),
+        _fewest(damaged, size, population),
+        population - _fewest(size - at_most, size, population),
+        size,
+        population,
+    )
+
+
+def _fewest(seen: int, size: int, population: int) -> int:
+    """The exact hypergeometric bound: the smallest total that would show this many in 2.5% of samples."""
+
+    def plausible(total: int) -> bool:
+        return sum(_chance(count, total, size, population) for count in range(seen, size + 1)) > _TAIL
+
+    low, high = seen, population - (size - seen)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if plausible(middle) else (middle + 1, high)
+    return low
+
+
+def _chance(count: int, total: int, size: int, population: int) -> float:
+    if count > total or size - count > population - total:
+        return 0.0
+    return math.exp(_log_ways(total, count) + _log_ways(population - total, size - count) - _log_ways(population, size))
+
+
+def _log_ways(items: int, chosen: int) -> float:
+    return math.lgamma(items + 1) - math.lgamma(chosen + 1) - math.lgamma(items - chosen + 1)

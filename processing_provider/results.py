@@ -1,0 +1,105 @@
+"""What a result layer holds, and which layers belong with it."""
+
+from __future__ import annotations
+
+import enum
+import re
+
+from qgis.core import QgsFeature, QgsField, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
+
+from ..engine.destinations import LayerPlace
+from ..engine.sources import file_name
+from .damage_sample import SAMPLE_FIELD, Sampled, Ticket
+
+DESTROYED, DAMAGED, POSSIBLY_DAMAGED, INTACT, NOT_ANALYSED = GRADES = (
+    "Destroyed",
+    "Damaged",
+    "Possibly damaged",
+    "No visible damage",
+    "Not Analysed",
+)
+_BY_SPELLING = {grade.lower(): grade for grade in GRADES}
+_IS_DAMAGED: dict[str | None, bool] = {DESTROYED: True, DAMAGED: True, INTACT: False}
+
+
+class ResultKind(enum.Enum):
+    """Each value is the name of the kind's style."""
+
+    LANDSLIDES = "landslides"
+    BUILDINGS = "buildings"
+
+
+def result_kind(layer: QgsMapLayer | None) -> ResultKind | None:
+    if not isinstance(layer, QgsVectorLayer) or not layer.isSpatial():
+        return None
+    names = set(layer.fields().names())
+    if names >= {"dmg_score", "damage_gra", "reviewed"}:
+        return ResultKind.BUILDINGS
+    return ResultKind.LANDSLIDES if names >= {"confidence", "det_method", "reviewed"} else None
+
+
+def is_reviewed(feature: QgsFeature) -> bool:
+    """A Shapefile stores it as a number."""
+    return feature["reviewed"] in (True, 1)
+
+
+def grade_of(feature: QgsFeature) -> str | None:
+    """None for an empty grade, or one that is not Copernicus's."""
+    return _BY_SPELLING.get(" ".join(str(feature["damage_gra"]).lower().split()))
+
+
+def text_field(name: str) -> QgsField:
+    """Borrowed from a layer, since QGIS 3.34 and 4 share no way to name a field's type."""
+    return QgsVectorLayer(f"None?field={name}:string(40)", "", "memory").fields().at(0)
+
+
+def sampled(feature: QgsFeature) -> Sampled | None:
+    index = feature.fieldNameIndex(SAMPLE_FIELD)
+    ticket = Ticket.parse(feature[index]) if index >= 0 else None
+    return ticket and Sampled(ticket, is_reviewed(feature), _IS_DAMAGED.get(grade_of(feature)))
+
+
+def find_analysed_area(result: QgsVectorLayer, project: QgsProject | None) -> QgsVectorLayer | None:
+    """The layer with the same record: a later run into the same file replaces the one beside the result."""
+    record = result.metadata().abstract()
+    candidates = []
+    if project and record and (node := project.layerTreeRoot().findLayer(result.id())):
+        candidates = [child.layer() for child in node.parent().findLayers()]
+    if result.providerType() == "ogr":
+        beside = LayerPlace.parse(result.source()).beside("analysed_area")
+        if beside.path.is_file():
+            candidates.append(QgsVectorLayer(str(beside), "analysed_area", "ogr"))
+    for layer in candidates:
+        if isinstance(layer, QgsVectorLayer) and set(layer.fields().names()) - {"fid"} == {"area_m2"}:
+            its_record = layer.metadata().abstract()
+            if its_record == record or not (its_record or LayerPlace.parse(layer.source()).is_geopackage):
+                return layer
+    return None
+
+
+def remember_imagery(result: QgsMapLayer, before: QgsRasterLayer | None, after: QgsRasterLayer | None) -> None:
+    for date, layer in (("before", before), ("after", after)):
+        if layer:
+            result.setCustomProperty(f"aftermap/{date}", layer.id())
+
+
+def find_before(result: QgsVectorLayer, project: QgsProject) -> QgsRasterLayer | None:
+    return _find_imagery(result, project, "before", "pre|before")
+
+
+def find_after(result: QgsVectorLayer, project: QgsProject) -> QgsRasterLayer | None:
+    return _find_imagery(result, project, "after", "post|input")
+
+
+def _find_imagery(result: QgsVectorLayer, project: QgsProject, date: str, options: str) -> QgsRasterLayer | None:
+    """None if two files have the recorded name: the wrong date would mislead whoever checks the map."""
+    if remembered := project.mapLayer(result.customProperty(f"aftermap/{date}", "")):
+        return remembered
+    record = result.metadata().abstract().rpartition("Options:")[2]
+    named = {
+        layer.source(): layer
+        for layer in project.mapLayers().values()
+        if isinstance(layer, QgsRasterLayer)
+        and re.search(rf" ({options})={re.escape(file_name(layer.source()))}(, |\.$)", record)
+    }
+    return named.popitem()[1] if len(named) == 1 else None
