@@ -60,6 +60,9 @@ zip: engine
 lock: engine
 	"$(ENGINE)" -m aftermap.tools.lock_engine
 
+strings: engine
+	"$(ENGINE)" -m aftermap.tools.collect_strings resources/i18n/aftermap_$(or $(LOCALE),$(error Name the language: make strings LOCALE=es)).ts
+
 demo: setup
 	mkdir -p demo
 	$(if $(IMAGE),,"$(ENGINE)" -m aftermap.tools.synthetic demo/synthetic.tif)

@@ -196,11 +196,21 @@ class _Setup(QObject):
         elif self._feedback.isCanceled():
             self._waiting.clear()
         else:
-            again, copy = QPushButton(tr("Try again")), QPushButton(tr("Copy diagnostics"))
-            waiting, self._waiting = self._waiting, []
-            message = self._show(self._feedback.failure, Qgis.MessageLevel.Critical, again, copy)
-            again.clicked.connect(lambda: (self._bar.popWidget(message), self._waiting.extend(waiting), self.offer()))
-            copy.clicked.connect(lambda: self.copy_diagnostics())
+            self._report_failure()
+
+    def _report_failure(self) -> None:
+        again, copy = QPushButton(tr("Try again")), QPushButton(tr("Copy diagnostics"))
+        message = self._show(self._feedback.failure, Qgis.MessageLevel.Critical, again, copy)
+        # Whoever waited is called only if the user goes on from here, not after a set-up days later.
+        waiting, self._waiting = self._waiting, []
+
+        def try_again() -> None:
+            self._bar.popWidget(message)
+            self._waiting += waiting
+            self.offer()
+
+        again.clicked.connect(try_again)
+        copy.clicked.connect(lambda: self.copy_diagnostics())
 
     def _carry_on(self) -> None:
         waiting, self._waiting = self._waiting, []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,20 +10,23 @@ from typing import Any
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeedback,
+    QgsProcessingMultiStepFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingUtils,
 )
 
 from ..engine.destinations import LayerPlace, check_destinations
 from ..engine.options import Job, Kind, Raster
+from ..engine.sources import file_name
 from ..models.errors import AftermapError, Cancelled
 from .base_algorithm import BaseAlgorithm, as_processing_errors
-from .inputs import export_features, read_input
+from .inputs import export_features, read_input, read_request
 from .interpreter import find_interpreter
 from .layer_outputs import LayerOutput
-from .parameters import make_parameter
+from .parameters import make_parameter, web_options
 from .styling import dress_on_load
 from .translation import tr
+from .web_layers import RemoteFile, WebLayer
 from .worker_client import WORKERS
 
 
@@ -45,7 +49,7 @@ class JobAlgorithm(BaseAlgorithm):
         return tr(self._job.help)
 
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
-        for option in self._options:
+        for option in sorted([*self._options, *web_options(self._options)], key=lambda option: option.is_output):
             self.addParameter(make_parameter(option))
         for name, label in self._job.figures.items():
             self.addOutput(QgsProcessingOutputNumber(name.upper(), tr(label)))
@@ -78,6 +82,12 @@ class JobAlgorithm(BaseAlgorithm):
             for option in self._options
             if not option.is_output
         }
+        self._on_servers = [each for each in self._rasters(self._values) if not isinstance(each, Raster)]
+        if self._on_servers:
+            self._request = read_request(self, self._options, parameters, context)
+        for each in self._on_servers:
+            if isinstance(each, WebLayer):
+                each.plan(self._request)  # So that one is refused before another is fetched.
         self._layers = {
             option.name: LayerOutput(option, parameters, context)
             for option in self._options
@@ -108,10 +118,29 @@ class JobAlgorithm(BaseAlgorithm):
                 feedback.pushInfo(tr("Cancelled. Nothing was written."))
                 return {}
 
+    def _rasters(self, values: dict[str, Any]) -> list[Any]:
+        given = [values[option.name] for option in self._options if option.kind in (Kind.RASTER, Kind.RASTERS)]
+        return [each for value in filter(None, given) for each in (value if isinstance(value, list) else [value])]
+
+    def _with_files(self, scratch: Path, steps: QgsProcessingMultiStepFeedback) -> dict[str, Any]:
+        """The inputs, with a file in the place of each raster that is on a server."""
+        fetched = itertools.count(1)
+
+        def as_file(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(as_file, value))
+            if isinstance(value, (WebLayer, RemoteFile)):
+                value = value.as_file(self._request, scratch, steps)
+                steps.setCurrentStep(next(fetched))
+            return value
+
+        return {name: as_file(value) for name, value in self._values.items()}
+
     def _run(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path
     ) -> dict[str, Any]:
-        values = dict(self._values)
+        steps = QgsProcessingMultiStepFeedback(len(self._on_servers) + 1, feedback)
+        values = self._with_files(scratch, steps)
         outputs: dict[str, Any] = {}
         for option in self._options:
             if option.kind is Kind.POLYGONS and values[option.name] is not None:
@@ -129,14 +158,19 @@ class JobAlgorithm(BaseAlgorithm):
                     path = QgsProcessingUtils.generateTempFilename(f"{option.name}.html")
                 if path:
                     values[option.name], outputs[option.name] = str(Path(path).absolute()), path
-        result = WORKERS.run({"job": self._job.name, "options": values, "scratch": str(scratch)}, feedback)
+        result = WORKERS.run({"job": self._job.name, "options": values, "scratch": str(scratch)}, steps)
 
         outputs = {name: path for name, path in outputs.items() if Path(path).exists()}
+        if feedback.inherits("QgsProcessingBatchFeedback"):
+            # QGIS's batch dialog raises a TypeError when it is handed a web page. The file is still there.
+            for option in self._options:
+                if option.kind is Kind.NEW_REPORT:
+                    outputs.pop(option.name, None)
         outputs.update(
             {name: layer.deliver(self, parameters, context, scratch) for name, layer in self._layers.items()}
         )
-        imagery = [value for value in self._values.values() if isinstance(value, Raster)]
-        group = f"{self.displayName()}: {Path(imagery[0].path).stem}" if imagery else ""
+        imagery = self._rasters(values)
+        group = f"{self.displayName()}: {Path(file_name(imagery[0].path)).stem}" if imagery else ""
         for depth, option in enumerate(self._options):
             if option.layer and outputs.get(option.name):
                 dress_on_load(context, outputs[option.name], option.layer, result["provenance"], group, -depth)

@@ -12,14 +12,12 @@ from qgis.PyQt.QtNetwork import QSslSocket
 from ..engine.provenance import version
 from . import settings
 from .downloads import server_of
-from .engine_pins import fingerprint
-from .interpreter import engine_home, existing_interpreter, read_record
+from .interpreter import engine_home, existing_interpreter, is_outdated, read_record
 
 
 def diagnostics(last_failure: str = "") -> str:
     """Not translated: the maintainers read it."""
     python, record, stored = existing_interpreter(), read_record(), QgsSettings()
-    current = record and record["pins"] == fingerprint(record["build"])
     proxied = stored.value("proxy/proxyEnabled", False, bool)
     facts = {
         "Aftermap": version(),
@@ -29,7 +27,7 @@ def diagnostics(last_failure: str = "") -> str:
         "Proxy": stored.value("proxy/proxyType", "on") if proxied else "off",
         "Python in the settings": settings.PYTHON.read(),
         "Engine folder": engine_home(),
-        "Private engine": record and f"{record['build']}, {'current' if current else 'from another version'}",
+        "Private engine": record and record["build"] + (", outdated" if is_outdated() else ""),
         "Python in use": python,
         **{
             mirror.name: server_of(mirror.read())

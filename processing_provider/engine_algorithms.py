@@ -8,7 +8,9 @@ from typing import Any
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeedback,
+    QgsProcessingMultiStepFeedback,
     QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFile,
     QgsProcessingParameterFolderDestination,
@@ -21,8 +23,9 @@ from . import settings
 from .base_algorithm import BaseAlgorithm, as_processing_errors, icon_named
 from .engine_files import check_space, fetch_files
 from .engine_install import install_engine
+from .engine_models import export_models
 from .engine_pins import BUILDS, builds_here, disk_size, download_size, pins_for, size_text
-from .interpreter import engine_home
+from .interpreter import engine_home, find_interpreter
 from .translation import tr
 
 
@@ -141,6 +144,10 @@ class ExportEngine(_EngineAlgorithm):
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         label = tr("Computer that it is for")
         self.addParameter(QgsProcessingParameterEnum("BUILD", label, BUILDS, False, BUILDS[0], usesStaticStrings=True))
+        self.addParameter(QgsProcessingParameterBoolean("MODELS", tr("Also the models for U-BDD"), False))
+        self.parameterDefinition("MODELS").setHelp(
+            tr("They are large, and the log gives their sizes. This computer needs the engine to fetch them.")
+        )
         self.addParameter(QgsProcessingParameterFolderDestination("OUTPUT", tr("Folder")))
 
     def _run(
@@ -148,10 +155,16 @@ class ExportEngine(_EngineAlgorithm):
     ) -> dict[str, Any]:
         pins = pins_for(self.parameterAsEnumString(parameters, "BUILD", context))
         folder = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).absolute()
+        if with_models := self.parameterAsBoolean(parameters, "MODELS", context):
+            find_interpreter()  # Before the long download.
+        steps = QgsProcessingMultiStepFeedback(1 + with_models, feedback)
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
             needed = download_size(pin for pin in pins if not (folder / pin.file).exists())
             check_space(folder, needed)
             feedback.pushInfo(tr("About {size} to download.").format(size=size_text(needed)))
-            fetch_files(pins, folder, feedback)
+            fetch_files(pins, folder, steps)
+            if with_models:
+                steps.setCurrentStep(1)
+                export_models(folder, steps)
         return {"OUTPUT": str(folder)}

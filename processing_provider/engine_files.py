@@ -63,10 +63,10 @@ def checksum(pin: Pin, folder: Path) -> str:
 
 
 def _is_whole(pin: Pin, folder: Path, feedback: QgsFeedback) -> bool:
-    return (folder / pin.file).is_file() and _digest(folder / pin.file, feedback) == checksum(pin, folder)
+    return (folder / pin.file).is_file() and file_digest(folder / pin.file, feedback) == checksum(pin, folder)
 
 
-def _digest(path: Path, feedback: QgsFeedback) -> str:
+def file_digest(path: Path, feedback: QgsFeedback) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(2**22):
@@ -81,7 +81,7 @@ def _fetch(pin: Pin, folder: Path, feedback: QgsFeedback, on_bytes: Callable[[in
     with staged(folder / pin.file) as twin:
         with twin.open("wb") as file:
             download(address, file, feedback, on_bytes)
-        if _digest(twin, feedback) != expected:
+        if file_digest(twin, feedback) != expected:
             raise AftermapError(
                 tr(
                     "{file} from {server} has the wrong checksum, so it was deleted. "

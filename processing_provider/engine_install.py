@@ -18,6 +18,7 @@ from qgis.PyQt.QtCore import QLockFile
 from ..engine.destinations import write_text, writing
 from ..models.errors import AftermapError, Cancelled
 from .engine_files import check_files, check_space, checksum, fetch_files
+from .engine_models import checked_models, copy_models
 from .engine_pins import Pin, disk_size, fingerprint, pins_for
 from .interpreter import LAUNCHER, RECORD, engine_home, python_in, read_record, scrubbed_environment
 from .translation import tr
@@ -27,6 +28,7 @@ from .worker_client import WORKERS
 _TRIED = {"numpy": "numpy", "opencv-python-headless": "cv2", "openvino": "aftermap.models.quiet_openvino"} | {
     name: name for name in ("pyogrio", "pyproj", "rasterio", "shapely", "torch", "torchvision")
 }
+_ASK_FOR_CACHE = "from aftermap.models.cache import cache_folder; print(cache_folder('models'))"
 _PREFIX = "aftermap-"
 _UV_SYSTEMS = {
     "windows": ("windows", "x86_64", "none"),
@@ -43,6 +45,7 @@ def install_engine(build: str, folder: Path | None, feedback: QgsProcessingFeedb
         files = folder or home / f"{_PREFIX}downloads"
         try:
             check_space(home, disk_size(pins))
+            models = checked_models(folder, steps) if folder else []
             if folder:
                 check_files(pins, folder, steps)
             else:
@@ -51,6 +54,8 @@ def install_engine(build: str, folder: Path | None, feedback: QgsProcessingFeedb
             steps.setCurrentStep(1)
             place = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}env-", dir=home))
             python = _build(build, files, place, steps)
+            if models:
+                copy_models(models, Path(_run_in_engine(python, _ASK_FOR_CACHE, steps).strip()), steps)
             write_text(home / RECORD, json.dumps({"folder": place.name, "build": build, "pins": fingerprint(build)}))
         except Cancelled:
             shutil.rmtree(home / f"{_PREFIX}downloads", ignore_errors=True)
@@ -123,7 +128,7 @@ def _build(build: str, files: Path, place: Path, feedback: QgsProcessingFeedback
     shutil.rmtree(work, ignore_errors=True)
     feedback.setProgress(70)
     feedback.pushInfo(tr("Trying the engine"))
-    run_in_engine(python, "".join(f"import {module}\n" for name, module in _TRIED.items() if name in pins), feedback)
+    _run_in_engine(python, "".join(f"import {module}\n" for name, module in _TRIED.items() if name in pins), feedback)
     return python
 
 
@@ -144,7 +149,7 @@ def _catalogue(standalone: Pin, build: str, files: Path) -> dict[str, object]:
     return {f"cpython-{standalone.version}-{system}-{family}-{libc}": {**entry, **numbers, **source}}
 
 
-def run_in_engine(python: Path, code: str, feedback: QgsFeedback) -> str:
+def _run_in_engine(python: Path, code: str, feedback: QgsFeedback) -> str:
     """What `code` prints, with the package `aftermap` importable."""
     prelude = "import runpy, sys\nrunpy.run_path(sys.argv[1])['load_package']()\n"
     command = [str(python), "-X", "utf8", "-P", "-c", prelude + code, str(LAUNCHER)]

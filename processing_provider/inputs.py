@@ -14,12 +14,17 @@ from qgis.core import (
     QgsProcessingFeatureSource,
     QgsProcessingFeedback,
     QgsRasterLayer,
+    QgsReferencedRectangle,
     QgsVectorFileWriter,
 )
 
 from ..engine.options import Extent, Kind, Option, Raster
-from ..engine.sources import unreadable_raster
-from ..models.errors import InputError
+from ..engine.sources import file_name, unreadable_raster
+from ..models.errors import Cancelled, InputError
+from .remote_files import is_remote
+from .translation import tr
+from .web_layers import RemoteFile, Request, WebLayer
+from .web_tiles import PICTURES
 
 
 def read_input(
@@ -33,10 +38,10 @@ def read_input(
     if option.kind is Kind.RASTER:
         layer = algorithm.parameterAsRasterLayer(*asked)
         if layer is None or not layer.isValid():
-            raise unreadable_raster(layer.source() if layer else algorithm.parameterAsString(*asked))
-        return _raster(layer)
+            raise _unreadable(option, layer.source() if layer else algorithm.parameterAsString(*asked))
+        return _raster(layer, context)
     if option.kind is Kind.RASTERS:
-        return [_raster(layer) for layer in algorithm.parameterAsLayerList(*asked)]
+        return [_raster(layer, context) for layer in algorithm.parameterAsLayerList(*asked)]
     if option.kind is Kind.POLYGONS:
         source = algorithm.parameterAsSource(*asked)
         if source is None:
@@ -60,19 +65,43 @@ def read_input(
 
 def _absolute(source: str) -> str:
     """A warm worker keeps the working folder that it started in."""
-    return str(Path(source).absolute()) if source and Path(source).exists() else source
+    return str(Path(source).absolute()) if source and not is_remote(source) and Path(source).exists() else source
 
 
 def _wkt(crs: QgsCoordinateReferenceSystem) -> str | None:
     return crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED) if crs.isValid() else None
 
 
-def _raster(layer: QgsRasterLayer) -> Raster:
-    if layer.providerType() != "gdal":
-        raise InputError(
-            f"{layer.name()} is a web or virtual layer, not a file; "
-            "save the part that you need with Export > Save As, and map that."
+def _unreadable(option: Option, source: str) -> InputError:
+    """An address is not repeated: it can hold a key."""
+    if is_remote(source):
+        text = tr("'{option}' cannot be opened on its server; check the network, the address and the password.")
+        return InputError(text.format(option=tr(option.label)))
+    return unreadable_raster(source)
+
+
+def _raster(layer: QgsRasterLayer, context: QgsProcessingContext) -> Raster | RemoteFile | WebLayer:
+    provider = layer.dataProvider()
+    if layer.providerType() == "gdal":
+        raster = _file(layer)
+        return (
+            RemoteFile(Path(file_name(raster.path)).stem, provider.clone(), raster)
+            if is_remote(raster.path)
+            else raster
         )
+    # Processing names a layer that it loads by itself after the address.
+    name = tr("web layer") if context.temporaryLayerStore().mapLayer(layer.id()) or not layer.name() else layer.name()
+    if layer.providerType() != "wms" and provider.dataType(1) not in PICTURES:
+        raise InputError(
+            tr(
+                "{layer} is not a file, nor an XYZ, WMS or WMTS layer; "
+                "save the part that you need with Export > Save As, and use that."
+            ).format(layer=name)
+        )
+    return WebLayer(name, provider.clone())
+
+
+def _file(layer: QgsRasterLayer) -> Raster:
     renderer = layer.renderer()
     shown = (
         (renderer.redBand(), renderer.greenBand(), renderer.blueBand())
@@ -82,7 +111,9 @@ def _raster(layer: QgsRasterLayer) -> Raster:
     # QGIS shows 1, 2, 3 when it does not know, so that order says nothing about the file.
     chosen = len(set(shown)) == 3 and min(shown) > 0 and shown != (1, 2, 3)
     assigned = None if layer.crs() == layer.dataProvider().crs() else _wkt(layer.crs())
-    return Raster(_absolute(layer.source().partition("|")[0]), shown if chosen else None, assigned)
+    nodata = next((each.min() for each in layer.dataProvider().userNoDataValues(1) if each.min() == each.max()), None)
+    source = layer.dataProvider().dataSourceUri(True).partition("|")[0]
+    return Raster(_absolute(source), shown if chosen else None, assigned, nodata)
 
 
 def export_features(
@@ -91,18 +122,45 @@ def export_features(
     """A copy that the worker can read, with the layer's selection, filter and unsaved edits."""
     settings = QgsVectorFileWriter.SaveVectorOptions()
     settings.driverName = "GPKG"
-    # A merged layer's own "fid" often repeats.
-    settings.layerOptions = ["FID=aftermap_row", "SPATIAL_INDEX=NO"]
+    # A merged layer's own "fid" often repeats, and a field can be called "geom".
+    settings.layerOptions = ["FID=aftermap_row", "GEOMETRY_NAME=aftermap_shape", "SPATIAL_INDEX=NO"]
     writer = QgsVectorFileWriter.create(
         str(path), source.fields(), source.wkbType(), source.sourceCrs(), context.transformContext(), settings
     )
-    for feature in source.getFeatures():
-        if feedback.isCanceled():
-            break
-        if not writer.addFeature(feature):
+    try:
+        for feature in source.getFeatures():
+            if feedback.isCanceled():
+                raise Cancelled
+            if writer.hasError() or not writer.addFeature(feature):
+                break
+        if writer.hasError():
             raise InputError(
-                f"{source.sourceName()} cannot be copied for the engine ({writer.errorMessage()}); "
-                "export it as a GeoPackage first."
+                tr("{layer} cannot be copied for the engine ({reason}); export it as a GeoPackage first.").format(
+                    layer=source.sourceName(), reason=writer.errorMessage()
+                )
             )
-    del writer
+    finally:
+        del writer
     return str(path)
+
+
+def read_request(
+    algorithm: QgsProcessingAlgorithm, options: list[Option], parameters: dict[str, Any], context: QgsProcessingContext
+) -> Request:
+    """Of a web layer, a run needs what lies in its extent, its polygons and the files that it cannot do without."""
+    bounds = []
+    if parameters.get("EXTENT"):
+        asked = (parameters, "EXTENT", context)
+        bounds.append(
+            QgsReferencedRectangle(algorithm.parameterAsExtent(*asked), algorithm.parameterAsExtentCrs(*asked))
+        )
+    for option in options:
+        asked = (parameters, option.name.upper(), context)
+        if option.name in ("area", "footprints") and (source := algorithm.parameterAsSource(*asked)):
+            bounds.append(QgsReferencedRectangle(source.sourceExtent(), source.sourceCrs()))
+        elif option.kind is Kind.RASTER and option.required:
+            layer = algorithm.parameterAsRasterLayer(*asked)
+            bounds.append(QgsReferencedRectangle(layer.extent(), layer.crs()))
+    return Request(
+        bounds, algorithm.parameterAsDouble(parameters, "RESOLUTION", context) or None, context.transformContext()
+    )

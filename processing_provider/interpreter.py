@@ -11,6 +11,7 @@ from qgis.PyQt.QtCore import QObject, QStandardPaths, pyqtSignal
 
 from ..models.errors import AftermapError
 from . import settings
+from .engine_pins import fingerprint
 from .translation import tr
 
 LAUNCHER = Path(__file__).parents[1] / "launch.py"
@@ -55,6 +56,12 @@ def read_record() -> dict[str, str]:
         return json.loads((engine_home() / RECORD).read_text(encoding="utf-8"))
     except (OSError, ValueError):
         return {}
+
+
+def is_outdated() -> bool:
+    """An upgrade of the plugin leaves the engine in use, because its user may by then be offline."""
+    record = read_record()
+    return bool(record) and not settings.PYTHON.read() and record["pins"] != fingerprint(record["build"])
 
 
 def existing_interpreter() -> Path | None:

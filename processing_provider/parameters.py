@@ -24,6 +24,7 @@ from qgis.core import (
 
 from ..engine.options import Kind, Option
 from .translation import tr
+from .web_layers import USUAL_METRES
 
 _POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
 
@@ -36,6 +37,26 @@ def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
     if option.advanced:
         parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
     return parameter
+
+
+def web_options(options: list[Option]) -> list[Option]:
+    """What only QGIS asks of a job that takes imagery, because only QGIS fetches web layers."""
+    if not any(option.kind is Kind.BANDS for option in options):
+        return []
+    resolution = Option(
+        Kind.NUMBER,
+        tr("Resolution of web layers"),
+        tr(
+            "Metres on the ground for one pixel. XYZ and WMTS layers take their nearest zoom level. "
+            "Unless given, it is {metres} m, and a remote file keeps its own."
+        ).format(metres=USUAL_METRES),
+        None,
+        minimum=0.01,
+        maximum=1000,
+        name="resolution",
+    )
+    extent = Option(Kind.EXTENT, tr("Extent of web layers"), tr("Fetch only this rectangle."), None, name="extent")
+    return [resolution] if any(option.name == "extent" for option in options) else [extent, resolution]
 
 
 def _by_kind(option: Option) -> QgsProcessingParameterDefinition:

@@ -11,6 +11,8 @@ from . import settings
 from .algorithm import JobAlgorithm
 from .base_algorithm import icon_named
 from .engine_algorithms import ExportEngine, SetUpEngine
+from .shipped_models import shipped_models
+from .situation_report import SituationReport
 from .worker_client import WORKERS
 
 
@@ -40,7 +42,13 @@ class AftermapProvider(QgsProcessingProvider):
         WORKERS.stop()
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (*map(JobAlgorithm, JOBS.values()), SetUpEngine(), ExportEngine()):
+        for algorithm in (
+            *map(JobAlgorithm, JOBS.values()),
+            SituationReport(),
+            SetUpEngine(),
+            ExportEngine(),
+            *shipped_models(),
+        ):
             self.addAlgorithm(algorithm)
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:

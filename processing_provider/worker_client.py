@@ -16,8 +16,9 @@ from qgis.core import QgsProcessingFeedback
 
 from ..engine import messages
 from ..models.errors import AftermapError, Cancelled
-from .interpreter import LAUNCHER, find_interpreter, scrubbed_environment
+from .interpreter import LAUNCHER, find_interpreter, is_outdated, scrubbed_environment
 from .translation import tr
+from .worker_network import network_variables
 
 # A worker that is deep in a library call cannot see a cancel. After this long it is killed.
 _GRACE_SECONDS = 1.0
@@ -29,15 +30,15 @@ class _NeverStarted(AftermapError):
 
 
 class Worker:
-    def __init__(self, interpreter: Path) -> None:
-        self.interpreter = interpreter
+    def __init__(self, interpreter: Path, network: dict[str, str]) -> None:
+        self.interpreter, self.network = interpreter, network
         try:
             self.process = subprocess.Popen(  # nosec B603
                 [str(interpreter), "-X", "utf8", str(LAUNCHER), "engine.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=scrubbed_environment(interpreter, os.environ),
+                env=scrubbed_environment(interpreter, os.environ) | network,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         except OSError as error:
@@ -136,15 +137,17 @@ class WorkerPool:
         self.busy: set[Worker] = set()
 
     def run(self, request: dict[str, Any], feedback: QgsProcessingFeedback) -> dict[str, Any]:
-        interpreter = find_interpreter()
+        interpreter, network = find_interpreter(), network_variables()
+        if is_outdated():
+            feedback.pushWarning(tr("The engine is from another version of Aftermap; set it up again when you can."))
         with self._lock:
             warm, self.idle = self.idle, None
-        if warm and warm.interpreter == interpreter:
+        if warm and (warm.interpreter, warm.network) == (interpreter, network):
             with suppress(_NeverStarted):  # It had left, for idleness.
                 return self._run_on(warm, request, feedback)
         elif warm:
             warm.stop()
-        return self._run_on(Worker(interpreter), request, feedback)
+        return self._run_on(Worker(interpreter, network), request, feedback)
 
     def _run_on(self, worker: Worker, request: dict[str, Any], feedback: QgsProcessingFeedback) -> dict[str, Any]:
         with self._lock:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from aftermap import classFactory
+from osgeo import gdal
 from qgis.core import (
     QgsApplication,
     QgsNetworkAccessManager,
@@ -172,4 +173,6 @@ def use_proxy():
 
     yield set_in_qgis
     QgsSettings().remove("proxy")
+    for name in ("GDAL_HTTP_PROXY", "GDAL_HTTP_PROXYUSERPWD"):  # QGIS sets these, and never clears them.
+        gdal.SetConfigOption(name, None)
     QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()

@@ -167,10 +167,14 @@ def test_a_card_gets_cuda_and_a_new_engine_replaces_the_old_only_if_it_works(mir
     assert ask("import torch; print(torch.build)") == "cuda"
     pins = engine_pins.PINS.read_text()
     engine_pins.PINS.write_text(pins.replace("windows-cuda,macos packages shapely", "linux-cpu packages shapely"))
+    assert "linux-cuda\n" in diagnostics()
     with pytest.raises(QgsProcessingException, match=r"(?s)DLL load failed.*Visual C\+\+"):
         set_up(BUILD="cpu")
     assert ask("import torch; print(torch.build)") == "cuda"
     assert len(list(home.glob("*env*"))) == 1
+
+    engine_pins.PINS.write_text(pins.replace("numpy-1", "numpy-2"))
+    assert "linux-cuda, outdated" in diagnostics()
 
     engine_pins.PINS.write_text(pins)
     mirror.reset()

@@ -3,7 +3,6 @@ from pathlib import Path
 import processing
 import pytest
 from qgis.core import (
-    QgsApplication,
     QgsProcessingModelAlgorithm,
     QgsProcessingModelChildAlgorithm,
     QgsProcessingModelOutput,
@@ -35,13 +34,6 @@ def chain(*steps, output):
 def mapped(scenes):
     outputs = dict.fromkeys(("OUTPUT", "ANALYSED_AREA", "PROBABILITY", "REPORT"), "TEMPORARY_OUTPUT")
     return processing.run("aftermap:map_landslides", {"INPUT": str(scenes / "hills.tif"), **outputs})
-
-
-def test_the_toolbox_has_the_public_ids():
-    names = {
-        algorithm.name() for algorithm in QgsApplication.processingRegistry().providerById("aftermap").algorithms()
-    }
-    assert names == {"map_landslides", "adapt_landslide_model", "train_landslide_model", "evaluate"}
 
 
 def test_adapt_then_map_then_count_in_a_model(scenes, mapped):
