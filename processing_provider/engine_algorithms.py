@@ -146,7 +146,7 @@ class ExportEngine(_EngineAlgorithm):
         self.addParameter(QgsProcessingParameterEnum("BUILD", label, BUILDS, False, BUILDS[0], usesStaticStrings=True))
         self.addParameter(QgsProcessingParameterBoolean("MODELS", tr("Also the models for U-BDD"), False))
         self.parameterDefinition("MODELS").setHelp(
-            tr("They are large, and the log gives their sizes. This computer needs the engine to fetch them.")
+            tr("Those that its defaults need. This computer needs the engine to fetch them.")
         )
         self.addParameter(QgsProcessingParameterFolderDestination("OUTPUT", tr("Folder")))
 

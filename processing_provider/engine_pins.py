@@ -54,7 +54,7 @@ def download_size(pins: Iterable[Pin]) -> int:
 
 def disk_size(pins: Iterable[Pin]) -> int:
     """The downloads and what they unpack to, at the moment when both exist."""
-    return int(download_size(pins) * 5)
+    return 3 * download_size(pins) + 10**9
 
 
 def size_text(size: int) -> str:

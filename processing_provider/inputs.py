@@ -160,7 +160,8 @@ def read_request(
             bounds.append(QgsReferencedRectangle(source.sourceExtent(), source.sourceCrs()))
         elif option.kind is Kind.RASTER and option.required:
             layer = algorithm.parameterAsRasterLayer(*asked)
-            bounds.append(QgsReferencedRectangle(layer.extent(), layer.crs()))
+            if layer.providerType() == "gdal":
+                bounds.append(QgsReferencedRectangle(layer.extent(), layer.crs()))
     return Request(
         bounds, algorithm.parameterAsDouble(parameters, "RESOLUTION", context) or None, context.transformContext()
     )

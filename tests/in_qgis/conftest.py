@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from aftermap import classFactory
+from aftermap.models.damage.hub_models import DEFAULTS, folder_name
 from osgeo import gdal
 from qgis.core import (
     QgsApplication,
@@ -30,6 +31,7 @@ write_raster(folder / "hills.tif", rgb)
 write_raster(folder / "wrong_crs.tif", rgb, crs="EPSG:2992")
 write_raster(folder / "bgrn.tif", rgb[..., [2, 1, 0, 1]].astype("uint16"))
 write_raster(folder / "big.tif", numpy.tile(rgb, (7, 7, 1)))
+write_raster(folder / "half_grey.tif", numpy.where(numpy.arange(768)[:, None] < 384, rgb, 77))
 cv2.imwrite(str(folder / "picture.png"), rgb)
 """
 
@@ -98,6 +100,16 @@ def qgis_process(tmp_path_factory):
         return json.loads(done.stdout)["results"]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def carried_model(private_cache):
+    """Files under the name of U-BDD's default model, where the engine looks before it asks the hub."""
+    folder = Path(os.environ["AFTERMAP_CACHE"]) / "models" / folder_name(DEFAULTS["features"])
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text("{}")
+    (folder / "model.safetensors").write_bytes(b"weights")
+    return folder
 
 
 class Server:

@@ -1,4 +1,4 @@
-"""The real uv and a real Python, from a mirror on loopback. Two tiny wheels stand for the engine's packages."""
+"""The real uv and a real Python, from a mirror on loopback. Tiny wheels stand for the engine's packages."""
 
 import hashlib
 import os
@@ -75,11 +75,13 @@ def published(tmp_path_factory, in_engine):
     broken = publish(
         folder / "simple", "shapely-1-py3-none-any.whl", {"shapely.py": "raise OSError('DLL load failed')"}
     )
+    folders = publish(folder / "simple", "platformdirs-1-py3-none-any.whl", {"platformdirs.py": ""})
     torch = publish(folder / "torch/cpu", TORCH, {"torch.py": "build = 'cpu'"})
     cuda = publish(folder / "simple", "torch-1-py3-none-any.whl", {"torch.py": "build = 'cuda'"})
     rows = [
         ("linux-cpu,linux-cuda", "python/1", next((folder / "python/1").iterdir())),
         ("linux-cpu,linux-cuda", "packages", uv),
+        ("linux-cpu,linux-cuda", "packages", folders),
         ("linux-cpu,linux-cuda,windows-cpu", "packages", numpy),
         ("linux-cuda,windows-cuda,macos", "packages", cuda),
         ("windows-cuda,macos", "packages", broken),
@@ -244,7 +246,7 @@ def test_the_proxy_of_qgis_is_used_and_no_secret_is_told(mirror, use_proxy, clos
     assert "hidden" not in told and str(tmp_path) not in told
 
 
-@pytest.mark.parametrize("moment", [f"Downloading {NUMPY}", "Installing Python", "Installing 2", "Trying"])
+@pytest.mark.parametrize("moment", [f"Downloading {NUMPY}", "Installing Python", "Installing 3", "Trying"])
 def test_cancel_leaves_nothing(mirror, home, moment):
     class Cancelling(QgsProcessingFeedback):
         def pushInfo(self, text):
@@ -293,6 +295,37 @@ def test_a_stick_carries_the_engine_to_a_computer_with_no_network(mirror, tmp_pa
     assert not mirror.requests
     shutil.rmtree(stick)
     assert ask("import torch; print(torch.build)") == "cpu"
+
+
+def test_a_stick_carries_the_models_too(mirror, carried_model, tmp_path, monkeypatch):
+    with pytest.raises(QgsProcessingException, match="engine is not set up"):
+        export(tmp_path / "stick", MODELS=True)
+    assert not mirror.requests
+    with monkeypatch.context() as connected:
+        connected.setenv("AFTERMAP_PYTHON", str(UV.with_name("python")))
+        stick = Path(export(tmp_path / "stick", MODELS=True))
+    monkeypatch.setenv("AFTERMAP_CACHE", str(tmp_path / "offline"))
+    weights = Path("models", carried_model.name, "model.safetensors")
+    (stick / weights).write_bytes(b"wei")
+    with pytest.raises(QgsProcessingException, match=r"model\.safetensors .* or damaged"):
+        set_up(FOLDER=str(stick))
+    (stick / weights).write_bytes(b"weights")
+    set_up(FOLDER=str(stick))
+    assert (tmp_path / "offline" / weights).read_bytes() == b"weights"
+
+
+def test_qgis_process_exports_and_sets_up(mirror, qgis_process, tmp_path, monkeypatch):
+    plugin = tmp_path / "plugins/aftermap"
+    for part in ("plugin", "processing_provider", "engine", "models"):
+        shutil.copytree(ROOT / part, plugin / part)
+    for part in ("__init__.py", "launch.py", "metadata.txt", "resources"):
+        (plugin / part).symlink_to(ROOT / part)
+    shutil.copy(engine_pins.PINS, plugin / "processing_provider/engine_pins.txt")
+    for name in ("PYTHONPATH", "QGIS_PLUGINPATH"):
+        monkeypatch.setenv(name, os.environ[name].replace(os.environ["QGIS_PLUGINPATH"], str(plugin.parent)))
+    qgis_process("aftermap:export_engine", cwd=tmp_path, BUILD="linux-cuda", OUTPUT="stick")
+    assert qgis_process("aftermap:set_up_engine", cwd=tmp_path, FOLDER="stick")["PYTHON"] == str(existing_interpreter())
+    assert ask("import torch; print(torch.build)") == "cuda"
 
 
 @pytest.mark.parametrize(
@@ -398,7 +431,7 @@ def test_one_click_sets_up_in_the_background_and_carries_on(desktop, mirror):
     ensure_engine(desktop, lambda: calls.append("at once"))
     assert calls == ["first", "second", "at once"]
     desktop.actions[1].trigger()
-    assert "numpy-1, torch-1+cpu" in QApplication.clipboard().text()
+    assert "numpy-1, platformdirs-1, torch-1+cpu" in QApplication.clipboard().text()
 
 
 @pytest.mark.parametrize("way", ["button", "unload"])

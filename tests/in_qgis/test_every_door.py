@@ -24,6 +24,11 @@ NAMES = [
     "map_landslides",
     "adapt_landslide_model",
     "train_landslide_model",
+    "assess_damage",
+    "detect_damage_ubdd",
+    "train_damage_model",
+    "download_damage_models",
+    "damage_by_district",
     "evaluate",
     "situation_report",
     "adapt_then_map",
@@ -36,14 +41,23 @@ def algorithm(name):
 
 
 @pytest.fixture(scope="module")
-def cases(scenes, tmp_path_factory):
+def cases(scenes, carried_model, tmp_path_factory):
     """For each algorithm: its inputs, and the output to look for."""
     folder, image = tmp_path_factory.mktemp("doors"), str(scenes / "hills.tif")
     mapped = processing.run("aftermap:map_landslides", {"INPUT": image, "OUTPUT": str(folder / "slides.gpkg")})
     slides, area = mapped["OUTPUT"], mapped["ANALYSED_AREA"]
     roads = processing.run("native:boundary", {"INPUT": slides, "OUTPUT": str(folder / "roads.gpkg")})["OUTPUT"]
     brief = {"STEPS": 2, "BATCH": 2, "CROP": 64}
+    plots = {"TYPE": 2, "EXTENT": area, "HSPACING": 60, "VSPACING": 60, "CRS": "EPSG:32648", "OUTPUT": "memory:"}
+    shrunk = {"INPUT": processing.run("native:creategrid", plots)["OUTPUT"], "DISTANCE": -22}
+    houses = processing.run("native:buffer", shrunk | {"OUTPUT": str(folder / "houses.gpkg")})["OUTPUT"]
+    pair = {"PRE": image, "POST": image, "FOOTPRINTS": houses}
     return {
+        "assess_damage": pair,
+        "detect_damage_ubdd": pair | {"SCORER": "pair"},
+        "train_damage_model": pair | {"SCORER": "pair", "STEPS": 2},
+        "download_damage_models": {},
+        "damage_by_district": pair | {"DISTRICTS": area},
         "map_landslides": {"INPUT": image},
         "adapt_landslide_model": {"INPUT": [image], "METHOD": "otsu"},
         "train_landslide_model": {"IMAGES": [image], "LANDSLIDES": slides, "AREA": area, **brief},
@@ -64,7 +78,7 @@ def outputs_of(algorithm, folder):
 
 def assert_made(outputs):
     for path in map(Path, outputs.values()):
-        assert (path / "model.json" if path.is_dir() else path).stat().st_size
+        assert (next(path.rglob("*.safetensors")) if path.is_dir() else path).stat().st_size
         assert path.suffix != ".gpkg" or QgsVectorLayer(str(path)).isValid()
 
 
@@ -98,11 +112,11 @@ def run_batch(dialog, rows):
         QTest.qWait(50)
 
 
-def test_no_algorithm_is_left_out():
+def test_the_toolbox_has_the_public_ids_and_each_is_tried_here():
     provider = QgsApplication.processingRegistry().providerById("aftermap")
     assert {each.name() for each in provider.algorithms()} == {*NAMES, *DOWNLOADING}
     for each in provider.algorithms():
-        assert each.icon().pixmap(16).width() and each.shortHelpString(), each.name()
+        assert not each.icon().pixmap(16).isNull() and each.shortHelpString(), each.name()
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -11,6 +11,7 @@ from qgis.core import (
     QgsProcessingFeatureSourceDefinition,
     QgsProviderRegistry,
     QgsRasterLayer,
+    QgsRasterRange,
     QgsRectangle,
     QgsVectorLayer,
 )
@@ -114,6 +115,14 @@ def test_what_the_user_set_on_the_layer_is_honoured(scenes, expected, project):
     reordered.renderer().setRedBand(3)
     reordered.renderer().setBlueBand(1)
     assert run(reordered)["LANDSLIDE_M2"] == expected["LANDSLIDE_M2"]
+
+
+def test_a_nodata_value_that_the_user_set_is_honoured(scenes, expected, project):
+    layer = project.addMapLayer(QgsRasterLayer(str(scenes / "half_grey.tif")))
+    assert run(layer)["ANALYSED_M2"] == expected["ANALYSED_M2"]
+    for band in (1, 2, 3):
+        layer.dataProvider().setUserNoDataValue(band, [QgsRasterRange(77, 77)])
+    assert run(layer)["ANALYSED_M2"] == pytest.approx(expected["ANALYSED_M2"] / 2, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,14 @@ from osgeo import gdal
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
+    QgsFeature,
     QgsGeometry,
+    QgsPointXY,
     QgsProcessingException,
     QgsProject,
     QgsRasterLayer,
     QgsRectangle,
+    QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import Qt
 
@@ -173,6 +176,26 @@ def test_polygons_or_a_file_bound_the_request(site, expected):
     web = f"wms://{xyz(site)}"
     assert run(web, EXTENT=None, AREA=expected["ANALYSED_AREA"])["COUNT"] == expected["COUNT"]
     assert run(str(site.folder / "hills.tif"), EXTENT=None, BEFORE=web)["COUNT"] == 0
+
+
+@pytest.mark.parametrize("dates", [("xyz", "wms"), ("file", "xyz"), ("xyz", "cog")])
+def test_a_building_on_a_missing_tile_is_not_analysed(site, project, dates):
+    site.reset({f"{COLUMN + 1}/{ROW + 1}.png": 404})
+    layers = {
+        "xyz": f"wms://{xyz(site, key='damage')}",
+        "wms": f"wms://{source(site, 'wms')}",
+        "file": str(site.folder / "hills.tif"),
+        "cog": f"/vsicurl/{site.url}/wide.tif",
+    }
+    houses = project.addMapLayer(QgsVectorLayer("Polygon?crs=EPSG:3857", "houses", "memory"))
+    for tiles in (0.5, 1.5, 2.5):
+        house = QgsFeature()
+        house.setGeometry(QgsGeometry.fromPointXY(QgsPointXY(WEST + tiles * TILE, NORTH - tiles * TILE)).buffer(10, 1))
+        houses.dataProvider().addFeature(house)
+    houses.updateExtents()
+    parameters = {"PRE": layers[dates[0]], "POST": layers[dates[1]], "FOOTPRINTS": houses, "OUTPUT": "TEMPORARY_OUTPUT"}
+    graded = processing.run("aftermap:assess_damage", parameters)["OUTPUT"].getFeatures()
+    assert [each["damage_gra"] == "Not Analysed" for each in graded] == [False, True, False]
 
 
 def test_terrain_tiles_are_a_dem(site):

@@ -1,0 +1,52 @@
+"""A footprint's own geometry and fields, from a QGIS layer through the engine and back."""
+
+import processing
+import pytest
+from qgis.core import NULL, QgsFeature, QgsGeometry, QgsVectorLayer
+from qgis.PyQt.QtCore import QDate, QDateTime, QTime
+
+FIELDS = {
+    "fid:string": ["way/7", "way/7", NULL],
+    "geom:string": ["<b>屋根</b>", "", NULL],
+    "osm_id:long": [2**62 + 1, NULL, -3],
+    "levels:integer": [NULL, 0, 2],
+    "height:double": [3.25, NULL, 0.0],
+    "school:boolean": [True, False, NULL],
+    "built:date": [QDate(1999, 12, 31), NULL, QDate(2020, 2, 29)],
+    "seen:datetime": [NULL, QDateTime(QDate(2024, 5, 6), QTime(7, 8, 9)), NULL],
+}
+
+
+def ring(east, side):
+    corners = [(0, 0), (side, 0), (side, side), (0, side), (0, 0)]
+    return f"({','.join(f'{480100 + east + x} {2999800 + y}' for x, y in corners)})"
+
+
+SHAPES = [f"MultiPolygon (({ring(0, 12)}),({ring(30, 9)}))", *(f"MultiPolygon (({ring(x, 15)}))" for x in (90, 5000))]
+
+
+@pytest.mark.parametrize("fid", ["fid:string", "fid:integer"])
+@pytest.mark.parametrize("name", [None, "out.gpkg", "out.sqlite"])
+def test_footprints_keep_their_fields_and_parts(scenes, project, tmp_path, name, fid):
+    fields = dict(FIELDS)
+    if fid not in fields:
+        del fields["fid:string"]
+        fields[fid] = [7, 7, NULL]
+    layer = QgsVectorLayer("&field=".join(["MultiPolygon?crs=EPSG:32648", *fields]), "houses", "memory")
+    project.addMapLayer(layer).startEditing()
+    for shape, *values in zip(SHAPES, *fields.values()):
+        feature = QgsFeature(layer.fields())
+        feature.setGeometry(QgsGeometry.fromWkt(shape))
+        feature.setAttributes(values)
+        assert layer.addFeature(feature)
+    image, output = str(scenes / "hills.tif"), str(tmp_path / name) if name else "TEMPORARY_OUTPUT"
+    result = processing.run(
+        "aftermap:assess_damage", {"PRE": image, "POST": image, "FOOTPRINTS": layer, "OUTPUT": output}
+    )
+    layer.rollBack()
+    graded = QgsVectorLayer(result["OUTPUT"]) if name else result["OUTPUT"]
+    rows = sorted(graded.getFeatures(), key=lambda feature: feature.geometry().boundingBox().xMinimum())
+    assert [row.geometry().asWkt() for row in rows] == [QgsGeometry.fromWkt(shape).asWkt() for shape in SHAPES]
+    for field, values in fields.items():
+        assert [row[field.partition(":")[0]] for row in rows] == values, field
+    assert (rows[2]["dmg_score"], rows[2]["damage_gra"]) == (NULL, "Not Analysed")
