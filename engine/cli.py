@@ -6,14 +6,18 @@ import argparse
 import json
 import signal
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from ..models.errors import AftermapError, Cancelled
+from ..models.errors import Cancelled
 from ..models.progress import Progress
-from .dispatch import run_job
+from .claims import claimed_folder, clear_abandoned
+from .dispatch import explain, run_job
 from .jobs import JOBS
 from .options import Kind, Option
 from .provenance import version
@@ -62,6 +66,19 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _own_scratch() -> Iterator[None]:
+    """One folder for all of a run's temporary files, which the next run deletes if this one is killed."""
+    usual = tempfile.gettempdir()
+    clear_abandoned(Path(usual))
+    with claimed_folder(Path(usual), "aftermap-") as scratch:
+        tempfile.tempdir = str(scratch)
+        try:
+            yield
+        finally:
+            tempfile.tempdir = usual
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """The log goes to standard error, and the result's figures to standard output as JSON."""
     values = vars(build_parser().parse_args(arguments))
@@ -74,12 +91,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             lambda text: bar.write(text, sys.stderr),
             lambda text: bar.write(f"Warning: {text}", sys.stderr),
         )
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda *_: progress.cancel.set())
+        # The last is the closing of the terminal, which Windows has no signal for.
+        for stop in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if signal.getsignal(stop) != signal.SIG_IGN:
+                signal.signal(stop, lambda *_: progress.cancel.set())
         try:
-            result = run_job(job, job.options(**values), progress)
-        except AftermapError as error:
-            bar.write(str(error), sys.stderr)
+            with _own_scratch():
+                result = run_job(job, job.options(**values), progress)
+        except Exception as error:
+            bar.write(str(explain(error, progress)), sys.stderr)
             return 130 if isinstance(error, Cancelled) else 1
     print(json.dumps({name: result[name] for name in job.figures if name in result}))
     return 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..models.errors import OutputError
+from .claims import CLAIM_FILE, claimed_folder, clear_abandoned
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".json": "GeoJSON"}
 
@@ -41,6 +41,8 @@ class LayerPlace(NamedTuple):
 
     def overlaps(self, other: LayerPlace) -> bool:
         apart = self.is_geopackage and self.name and other.name and self.name.lower() != other.name.lower()
+        if self.path.exists() and other.path.exists():  # macOS ignores case, and a file can have two names.
+            return self.path.samefile(other.path) and not apart
         return os.path.normcase(self.path.resolve()) == os.path.normcase(other.path.resolve()) and not apart
 
 
@@ -57,6 +59,7 @@ def check_destinations(outputs: Iterable[LayerPlace], inputs: Iterable[LayerPlac
             raise OutputError(f"The folder {place.path.parent} does not exist; create it, or choose another output.")
         if place.path.is_dir():
             raise OutputError(f"{place.path} is a folder; give the output a file name.")
+        clear_abandoned(place.path.parent)
         with writing(place.path), tempfile.TemporaryFile(dir=place.path.parent):
             if place.path.exists() and not os.access(place.path, os.W_OK):
                 raise PermissionError(errno.EACCES, "it is read-only")
@@ -68,6 +71,7 @@ def check_new_folder(folder: Path, inputs: Iterable[LayerPlace]) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     with writing(folder):
         tempfile.TemporaryFile(dir=nearest).close()
+    clear_abandoned(nearest)
 
 
 @contextmanager
@@ -83,22 +87,23 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def staged(path: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
     """A private twin of `path` to write to. It and its side files take their names only on success."""
-    with writing(path), tempfile.TemporaryDirectory(prefix=".aftermap-", dir=path.parent) as staging:
-        yield Path(staging) / path.name
-        made = {file.name for file in Path(staging).iterdir()}
-        for name in made:
-            (Path(staging) / name).replace(path.parent / name)
-        # An index, overview or statistics file of the old content would be read as this one's.
-        stale = {*stale, f"{path.name}.aux.xml", f"{path.name}.ovr"}
+    # On Windows, a file keeps the permissions of the folder that it was made in.
+    with writing(path), claimed_folder(path.parent, ".aftermap-", 0o777) as staging:
+        yield staging / path.name
+        made = {file.name for file in staging.iterdir()} - {CLAIM_FILE}
+        # An index, overview, statistics or journal file of the old content would be read as this one's.
+        stale = {*stale, *(path.name + ending for ending in (".aux.xml", ".ovr", "-wal", "-shm", "-journal"))}
         if path.suffix.lower() == ".shp":
             stale |= {path.with_suffix(suffix).name for suffix in (".qix", ".sbn", ".sbx", ".prj")}
+        for name in made:
+            with (staging / name).open("rb+") as file:
+                os.fsync(file.fileno())  # A full network drive may say so only now.
+            if (earlier := path.with_name(name)).exists():
+                earlier.open("rb+").close()  # Before any is replaced: a spreadsheet may have the .dbf locked.
+        for name in sorted(made, key=path.name.__eq__):
+            (staging / name).replace(path.parent / name)
         for name in stale - made:
             path.with_name(name).unlink(missing_ok=True)
-
-
-def put_in_place(made: Path, path: Path) -> None:
-    with staged(path) as twin:
-        shutil.move(made, twin)
 
 
 def write_text(path: Path, text: str) -> None:

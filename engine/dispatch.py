@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
 import os
+import traceback
 from typing import Any
 
+from ..models.errors import AftermapError, OutputError
 from ..models.progress import Progress
 from .options import Job, Options
 
@@ -22,3 +25,24 @@ def run_job(job: Job, options: Options, progress: Progress) -> dict[str, Any]:
         os.environ.setdefault(name, value)
     module, function = job.function.split(":")
     return getattr(importlib.import_module(f".{module}", __package__), function)(options, progress)
+
+
+def explain(error: Exception, progress: Progress) -> AftermapError:
+    """Whatever stopped a job, as a sentence."""
+    if isinstance(error, AftermapError):
+        return error
+    if isinstance(error, ModuleNotFoundError):
+        return AftermapError(
+            f"The engine's Python lacks {error.name}; install Aftermap's dependencies into it, or choose another."
+        )
+    if isinstance(error, MemoryError):
+        return AftermapError("The computer ran out of memory; close other programs, or map a smaller area.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return OutputError("The disk is full; free some space, also on the drive of the temporary folder.")
+    if isinstance(error, OSError) and error.filename:
+        return AftermapError(f"{error.filename} cannot be used ({error.strerror}); check it, or choose another place.")
+    # A fault of ours: the user gets something to report.
+    progress.log("".join(traceback.format_exception(error)))
+    return AftermapError(
+        f"Aftermap failed unexpectedly ({type(error).__name__}: {error}); please report it with this log."
+    )

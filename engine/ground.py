@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 import pyproj
@@ -27,16 +28,44 @@ def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
+class PastTheAntimeridian(pyproj.CRS):
+    """The CRS of a raster that runs on past 180 degrees. What `reproject` brings into it lands on the raster's side."""
+
+    # pyproj makes related CRSs of the same class, which these defaults leave as they are.
+    middle = 0.0
+    once_around = 1e30
+
+    def gather(self, points: np.ndarray) -> np.ndarray:
+        turns = np.nan_to_num(np.round((self.middle - points[:, :1]) / self.once_around), posinf=0, neginf=0)
+        return points + turns * (self.once_around, 0)
+
+
+def crs_for_span(crs: pyproj.CRS, west: float, east: float) -> pyproj.CRS:
+    method = crs.coordinate_operation.method_name if crs.coordinate_operation else ""
+    radius: float | None = 1 if crs.is_geographic else None
+    if crs.ellipsoid and method.startswith(("Mercator", "Popular Visualisation")):
+        radius = crs.ellipsoid.semi_major_metre
+    if radius is None:
+        return crs
+    once_around = round(math.tau * radius / crs.axis_info[0].unit_conversion_factor, 6)
+    if max(-west, east) <= once_around / 2:
+        return crs
+    crossing = PastTheAntimeridian(crs)
+    crossing.middle, crossing.once_around = (west + east) / 2, once_around
+    return crossing
+
+
 def reproject(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.CRS | None) -> np.ndarray:
     """Geometries with no CRS on either side are taken to share their coordinates, as QGIS draws them."""
-    if source is None or target is None or source == target:
+    if source is None or target is None:
         return geometries
     try:
-        return apply_transformer(geometries, _transformer(source, target))
+        moved = geometries if source == target else apply_transformer(geometries, _transformer(source, target))
     except pyproj.exceptions.ProjError as error:
         raise InputError(
             f"There is no way from {source.name} to {target.name}; give both layers a CRS on the Earth."
         ) from error
+    return shapely.transform(moved, target.gather) if isinstance(target, PastTheAntimeridian) else moved
 
 
 class Ground:

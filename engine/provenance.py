@@ -24,6 +24,10 @@ def describe_run(options: Options, facts: list[str]) -> str:
             continue
         if each.kind in (Kind.RASTER, Kind.POLYGONS, Kind.FOLDER):
             value = file_name(value.path if each.kind is Kind.RASTER else value)
+        elif each.kind is Kind.RASTERS:
+            value = " + ".join(file_name(raster.path) for raster in value)
+        elif each.kind is Kind.TEXT and Path(value).is_absolute():  # A model can be named by its folder.
+            value = file_name(value)
         settings.append(f"{each.name}={value[:4] if each.kind is Kind.EXTENT else value}")
     made = f"Automatic extraction by Aftermap {version()} on {datetime.now(timezone.utc):%Y-%m-%d %H:%M} UTC."
     return "\n".join([made, *facts, f"Options: {', '.join(settings)}."])

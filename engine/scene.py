@@ -4,40 +4,32 @@ from __future__ import annotations
 
 import itertools
 import math
-import threading
-import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import pyproj
-import rasterio
 from affine import Affine
-from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.io import DatasetReader
-from rasterio.vrt import WarpedVRT
+from rasterio._err import CPLE_BaseError
+from rasterio.enums import Resampling
+from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from ..models.card import STRIDE
 from ..models.errors import InputError, UnknownResolution
 from ..models.progress import Progress
+from .clouds import CELL, CloudMask
 from .collars import WHITE, find_collar
-from .colour import Stretch, choose_bands, is_filler
+from .colour import Stretch
 from .grid import Box, Grid
-from .ground import Ground
+from .ground import Ground, crs_for_span
 from .options import Raster
+from .photographs import why_not_a_photograph
+from .raster_reader import PIXELS_A_READ, RasterReader
 from .sources import file_name, unreadable_raster
-
-# 180,000 square kilometres at 0.3 m.
-MOST_PIXELS = 2 * 10**12
-# A read of this many source pixels takes well under a second, so a cancel is seen soon.
-_PIXELS_A_READ = 2**24
-
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 class Pixels(NamedTuple):
@@ -61,21 +53,20 @@ class Scene:
         nodata: float | None = None,
         mask_cloud: bool = True,
     ) -> None:
-        self._nodata, self._mask_cloud = nodata, mask_cloud
         self.path = path
         self.name = file_name(path)
-        self._local = threading.local()
-        self._opened = ExitStack()
-        self._warp: dict[str, Any] = {}
-        try:
-            self.bands = choose_bands(self._dataset, self.name, bands)
+        self.met_cloud = False  # in any read so far
+        with self._reading(), ExitStack() as on_failure:
+            self._reader = RasterReader(path, bands, nodata)
+            on_failure.callback(self.close)
+            self.bands = self._reader.bands
             self._locate(pyproj.CRS(crs) if crs else None, gsd)
-            self._stretch = None if self._dataset.dtypes[self.bands[0] - 1] == "uint8" else Stretch.fit(self._sample())
-        except BaseException as error:
-            self.close()
-            if isinstance(error, RasterioError):
-                raise unreadable_raster(self.path) from error
-            raise
+            self._measure(gsd)
+            self._stretch = None if self._reader.has_bytes else Stretch.fit(self._reader.sample())
+            cells = self.grid(self.gsd / max(CELL, self.coarsest_gsd))
+            exposures = self._stretch.exposures() if self._stretch else [None]
+            self._clouds = [CloudMask(cells, partial(self._read_ground, each)) for each in exposures if mask_cloud]
+            on_failure.pop_all()
 
     def __enter__(self) -> Scene:
         return self
@@ -85,31 +76,30 @@ class Scene:
 
     def close(self) -> None:
         """A later read opens the file again."""
-        self._opened.close()
-        self._local = threading.local()
+        self._reader.close()
 
-    @property
-    def _dataset(self) -> DatasetReader:
-        if not hasattr(self._local, "dataset"):
-            dataset = rasterio.open(self.path)
-            self._opened.callback(dataset.close)
-            if self._warp:
-                dataset = WarpedVRT(dataset, **self._warp)
-                self._opened.callback(dataset.close)
-            self._local.dataset = dataset
-        return self._local.dataset
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (RasterioError, CPLE_BaseError) as error:
+            raise unreadable_raster(self.path) from error
 
     def _locate(self, assigned: pyproj.CRS | None, gsd: float | None) -> None:
-        dataset = self._dataset
-        if dataset.width * dataset.height > MOST_PIXELS:
-            raise InputError(
-                f"{self.name} has {dataset.width:,} x {dataset.height:,} pixels, over the limit of {MOST_PIXELS:,}; "
-                "clip it first."
-            )
+        dataset = self._reader.dataset
         points, points_crs = dataset.gcps
         by_points = dataset.transform.is_identity and len(points) >= 3
         stored = points_crs if by_points else dataset.crs
         self.crs = assigned or (pyproj.CRS(stored.to_wkt()) if stored else None)
+        if by_points and self.crs:
+            try:
+                self._reader.warp_by_control_points(self.crs.to_wkt())
+            except CPLE_BaseError as error:
+                raise self._sizeless() from error
+            dataset = self._reader.dataset
+        self.transform, (self.height, self.width) = dataset.transform, dataset.shape
+        if not (np.isfinite(self.transform).all() and self.transform.determinant):
+            raise self._sizeless()
         placed = by_points or not dataset.transform.is_identity
         if self.crs is None or not placed:
             if gsd is None:
@@ -121,53 +111,37 @@ class Scene:
             self.crs, self.transform = None, Affine.scale(1, -1) if dataset.transform.is_identity else dataset.transform
             self.ground = Ground(None, 0, 0, gsd / math.sqrt(abs(self.transform.determinant)))
         else:
-            self.transform = rasterio.transform.from_gcps(points) if by_points else dataset.transform
-            self.ground = Ground(self.crs, *(self.transform @ (dataset.width / 2, dataset.height / 2)))
-            if by_points:
-                self._warp = {
-                    "src_crs": self.crs.to_wkt(),
-                    "crs": self.crs.to_wkt(),
-                    "resampling": Resampling.bilinear,
-                    "tolerance": 1e-4,
-                }
-                self._warp["add_alpha"] = ColorInterp.alpha not in dataset.colorinterp
-                del self._local.dataset
-                self.transform = self._dataset.transform
-        self.width, self.height = self._dataset.width, self._dataset.height
-        self._sides = np.hypot(*self.ground.pixel_sides(self.transform, self.width / 2, self.height / 2).T)
+            self.ground = Ground(self.crs, *(self.transform @ (self.width / 2, self.height / 2)))
+            xs = [(self.transform @ corner)[0] for corner in itertools.product((0, self.width), (0, self.height))]
+            self.crs = crs_for_span(self.crs, min(xs), max(xs))
+
+    def _measure(self, gsd: float | None) -> None:
+        steps = self.ground.pixel_sides(self.transform, self.width / 2, self.height / 2)
+        self._sides = np.hypot(*steps.T)
         if not (np.isfinite(self._sides).all() and self._sides.all()):
-            raise InputError(f"The pixels of {self.name} have no size on the ground; georeference it again.")
+            raise self._sizeless()
+        if np.linalg.det(steps) > 0:  # South-up: a network would see the ground in a mirror, and answer differently.
+            self._reader.turn_upside_down()
+            self.transform @= Affine(1, 0, 0, 0, -1, self.height)
         if gsd is not None:
             self._sides *= gsd / math.sqrt(self._sides.prod())
-        self.gsd = math.sqrt(self._sides.prod())
+        self.gsd, self.coarsest_gsd = math.sqrt(self._sides.prod()), float(self._sides.max())
 
-    def _sample(self) -> np.ndarray:
-        """Valid pixels from all over the scene, the same ones every time."""
-        if self.width * self.height <= 2 * _PIXELS_A_READ or self._dataset.overviews(self.bands[0]):
-            step = max(1, math.sqrt(self.width * self.height) / 768)
-            reads = [
-                (Window(0, 0, self.width, self.height), (math.ceil(self.height / step), math.ceil(self.width / step)))
-            ]
-        else:
-            rows, columns = min(64, self.height), min(64, self.width)
-            corners = np.random.default_rng(0).integers(
-                (self.width - columns + 1, self.height - rows + 1), size=(2000, 2)
-            )
-            reads = [(Window(left, top, columns, rows), (rows, columns)) for left, top in corners]
-        found = [np.empty((0, 3))]
-        for window, shape in reads:
-            values, valid = self._read_values(window, shape, Resampling.nearest)
-            found.append(values[valid])
-            if sum(map(len, found)) > 2**19:
-                break
-        return np.concatenate(found)
+    def _sizeless(self) -> InputError:
+        return InputError(f"The pixels of {self.name} have no size on the ground; georeference it again.")
+
+    def check_is_photograph(self) -> None:
+        with self._reading():
+            reason = why_not_a_photograph(self._reader.patches(), self._to_bytes)
+        if reason:
+            raise InputError(f"{self.name} {reason}, so it is not a colour photograph; use colour imagery.")
 
     @cached_property
     def _white_corner(self) -> bool:
         side = min(8, self.width, self.height)
         for left, top in itertools.product((0, self.width - side), (0, self.height - side)):
-            rgb, valid = self._read_bytes(Window(left, top, side, side), (side, side), Resampling.nearest)
-            if valid.all() and rgb.min() >= WHITE:
+            colours, valid = self._reader.read(Window(left, top, side, side), (side, side), Resampling.nearest)
+            if valid.all() and self._to_bytes(colours).min() >= WHITE:
                 return True
         return False
 
@@ -181,65 +155,48 @@ class Scene:
         return Grid(width, height, transform, gsd, (phase_x, phase_y))
 
     def read(self, grid: Grid, box: Box, progress: Progress) -> Pixels:
+        pixels = self._read_ground(self._stretch, grid, box, progress)
+        inside = box.clipped(grid.box)
+        for clouds in self._clouds:
+            if pixels.valid.any() and (cloud := clouds.over(grid, inside, progress)) is not None:
+                pixels.valid[inside.within(box)] &= ~cloud
+                self.met_cloud = True
+        if pixels.valid.all():
+            return pixels
+        return Pixels(cv2.copyTo(pixels.rgb, pixels.valid.view(np.uint8)), pixels.valid)
+
+    def _read_ground(self, stretch: Stretch | None, grid: Grid, box: Box, progress: Progress) -> Pixels:
+        """With the cloud still on it, and not yet black where it is not valid."""
         pixels = Pixels(np.zeros((*box.shape, 3), np.uint8), np.zeros(box.shape, bool))
         inside = box.clipped(grid.box)
         if 0 in inside.shape:
             return pixels
         across, down = self.width / grid.width, self.height / grid.height
         resampling = Resampling.average if across * down > 1 else Resampling.bilinear
-        rows = max(1, int(_PIXELS_A_READ / (inside.shape[1] * across * down)))
-        try:
+        rows = max(1, int(PIXELS_A_READ / (inside.shape[1] * across * down)))
+        with self._reading():
             for top in range(inside.top, inside.bottom, rows):
                 progress.check()
                 strip = Box(inside.left, top, inside.right, min(top + rows, inside.bottom))
                 left, upper = strip.left * across, strip.top * down
-                window = Window(
-                    left,
-                    upper,
-                    min(strip.right * across, self.width) - left,
-                    min(strip.bottom * down, self.height) - upper,
-                )
-                pixels.rgb[strip.within(box)], pixels.valid[strip.within(box)] = self._read_bytes(
-                    window, strip.shape, resampling
-                )
+                right, lower = min(strip.right * across, self.width), min(strip.bottom * down, self.height)
+                window = Window(left, upper, right - left, lower - upper)
+                colours, pixels.valid[strip.within(box)] = self._reader.read(window, strip.shape, resampling)
+                pixels.rgb[strip.within(box)] = stretch(colours) if stretch else colours
             rgb, valid = (part[inside.within(box)] for part in pixels)
             collar = find_collar(rgb, valid, self._white_corner)
-        except RasterioError as error:
-            raise unreadable_raster(self.path) from error
         if collar is not None:
             valid &= ~collar
-        if valid.all():
-            return pixels
-        return Pixels(cv2.copyTo(pixels.rgb, pixels.valid.view(np.uint8)), pixels.valid)
+        return pixels
 
-    def _read_bytes(
-        self, window: Window, shape: tuple[int, int], resampling: Resampling
-    ) -> tuple[np.ndarray, np.ndarray]:
-        values, valid = self._read_values(window, shape, resampling)
-        return values if self._stretch is None else self._stretch(values), valid
-
-    def _read_values(
-        self, window: Window, shape: tuple[int, int], resampling: Resampling
-    ) -> tuple[np.ndarray, np.ndarray]:
-        dataset = self._dataset
-        flags = dataset.mask_flag_enums[self.bands[0] - 1]
-        as_bytes = dataset.dtypes[self.bands[0] - 1] == "uint8"
-        values = np.zeros((*shape, 3), np.uint8 if as_bytes else np.float32)
-        valid = np.ones(shape, bool)
-        if MaskFlags.per_dataset in flags:
-            valid = dataset.read_masks(self.bands[0], window=window, out_shape=shape) > 0
-        if valid.any():
-            dataset.read(self.bands, window=window, out=np.moveaxis(values, -1, 0), resampling=resampling)
-            for nodata in {dataset.nodata if MaskFlags.nodata in flags else None, self._nodata} - {None}:
-                # In every band: a deep shadow often reaches zero in one.
-                valid &= cv2.inRange(values, np.full(3, nodata, float), np.full(3, nodata, float)) == 0
-            if not as_bytes:
-                valid &= ~is_filler(values)
-        return values, valid
+    def _to_bytes(self, colours: np.ndarray) -> np.ndarray:
+        return colours if self._stretch is None else self._stretch(colours)
 
 
 def open_scene(
     raster: Raster, bands: Sequence[int] | None = None, gsd: float | None = None, mask_cloud: bool = True
 ) -> Scene:
-    """Bands that a job's option names go before those that the layer is displayed with."""
-    return Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud)
+    """A user's imagery. Bands that a job's option names go before those that the layer is displayed with."""
+    with Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud) as scene:
+        scene.check_is_photograph()
+    return scene

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +11,15 @@ import pyproj
 import rasterio
 import rasterio.shutil
 import shapely
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
 
+from ..models.errors import OutputError
 from .grid import Box, Grid
 from .vectors import burn
 
 NODATA = -1.0
+BYTES_A_PIXEL = 1.0  # once compressed
 
 
 class ScoreRaster:
@@ -22,6 +28,7 @@ class ScoreRaster:
     ) -> None:
         self._draft, self._finished, self._bounds = scratch / "draft.tif", scratch / "probability.tif", grid.box
         self._area = None if area is None else shapely.STRtree([area])
+        self._filled = 0
         self._dataset = rasterio.open(
             self._draft,
             "w",
@@ -45,23 +52,39 @@ class ScoreRaster:
         if self._area is not None:
             valid = valid & burn(self._area, box)
         # Finer steps would mean nothing, and would not compress.
-        self._dataset.write(
-            np.where(valid, np.round(probability * 1024) / 1024, NODATA), 1, window=box.within(self._bounds)
-        )
+        values = np.where(valid, np.round(probability * 1024) / 1024, NODATA)
+        self._filled += int(np.count_nonzero(valid))
+        with self._writing():
+            self._dataset.write(values, 1, window=box.within(self._bounds))
 
     def close(self) -> None:
         self._dataset.close()
 
     def finish(self) -> Path:
-        self.close()
-        rasterio.shutil.copy(
-            self._draft,
-            self._finished,
-            driver="COG",
-            compress="deflate",
-            level=1,
-            overview_resampling="average",
-            bigtiff="if_safer",
-            num_threads="all_cpus",
-        )
+        with self._writing():
+            self.close()
+            rasterio.shutil.copy(
+                self._draft,
+                self._finished,
+                driver="COG",
+                compress="deflate",
+                level=1,
+                overview_resampling="average",
+                bigtiff="if_safer",
+                num_threads="all_cpus",
+            )
+            # GDAL reports nothing if the disk fills as it closes a file, and the missing tiles read as nodata.
+            with rasterio.open(self._finished) as raster:
+                tiles = (raster.read(1, window=window) for _, window in raster.block_windows())
+                if sum(np.count_nonzero(tile != NODATA) for tile in tiles) != self._filled:
+                    raise RasterioError("it was cut short")
         return self._finished
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (RasterioError, CPLE_BaseError, SystemError) as error:
+            raise OutputError(
+                "The probability raster cannot be written; free some space on the drive of the temporary folder."
+            ) from error

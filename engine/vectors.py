@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -40,34 +41,59 @@ class Layer(NamedTuple):
         return self._replace(fields=kept | ours)
 
 
+def vector_address(path: Path) -> str:
+    """pyogrio would cut a plain path at a "!" or a ";"."""
+    return f"/vsisubfile/0,{path}" if {"!", ";"} & set(str(path)) else str(path)
+
+
 def read_layer(source: str, usual_name: str | None = None) -> Layer:
     """A file of several layers must name one, unless one has the usual name."""
+    source, _, subset = source.partition("|subset=")  # QGIS's way of naming a filter
     path, name = LayerPlace.parse(source)
+    address = vector_address(path)
+    _refuse_cut_off_shapefile(path)
     try:
-        names = [name] if name else [name for name, kind in pyogrio.list_layers(path) if kind]
+        names = [name] if name else [name for name, kind in pyogrio.list_layers(address) if kind]
         if len(names) > 1 and usual_name not in names:
             raise InputError(
                 f'{path.name} has the layers {", ".join(names)}; name one, as in "{path}|layername={names[0]}".'
             )
-        layer = usual_name if len(names) > 1 else next(iter(names), None)
+        if not names:
+            raise InputError(f"{source} has no layer with geometry; choose a polygon layer.")
+        layer = usual_name if len(names) > 1 else names[0]
         about, rows, geometries, columns = pyogrio.raw.read(
-            path, layer=layer, force_2d=True, return_fids=True, datetime_as_string=True
+            address, layer=layer, where=subset or None, force_2d=True, return_fids=True, datetime_as_string=True
         )
         if geometries is None:
             raise InputError(f"{source} is a table without geometry; choose a polygon layer.")
-        key = pyogrio.read_info(path, layer=layer)["fid_column"]
+        key = pyogrio.read_info(address, layer=layer)["fid_column"]
         # A table's key, such as osm_id, is a field to its user.
         fields = {} if key in ("", "fid", ROW_NUMBER, *about["fields"]) else {key: rows}
         for field, column, dtype in zip(about["fields"], columns, about["dtypes"]):
-            fields[field] = restore_column(column, dtype, partial(_read_rows, path, layer, field, rows))
+            fields[field] = restore_column(column, dtype, partial(_read_rows, address, layer, field, rows))
     except (DataSourceError, DataLayerError) as error:
-        raise InputError(f"{source} is missing or not a vector layer; check the path and the layer's name.") from error
+        raise InputError(
+            f"{source} is missing, damaged or not a vector layer; check the path and the layer's name."
+        ) from error
+    except UnicodeError as error:
+        raise InputError(f"{source} has text that is not in the encoding it states; save it again as UTF-8.") from error
+    except ValueError as error:
+        raise InputError(f"{source} cannot be read ({error}); check its filter, or export it again.") from error
     crs = pyproj.CRS(about["crs"]) if about["crs"] else None
     return Layer(shapely.from_wkb(geometries, on_invalid="fix"), fields, crs)
 
 
-def _read_rows(path: Path, layer: str | None, field: str, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return pyogrio.raw.read(path, layer=layer, columns=[field], fids=rows[chosen], read_geometry=False)[3][0]
+def _refuse_cut_off_shapefile(path: Path) -> None:
+    """GDAL would read its last features as having no geometry."""
+    if path.suffix.lower() == ".shp" and os.access(path, os.R_OK) and path.is_file():
+        with path.open("rb") as file:
+            stated = 2 * int.from_bytes(file.read(28)[24:], "big")
+        if path.stat().st_size < stated:
+            raise InputError(f"{path.name} is incomplete; copy it again.")
+
+
+def _read_rows(address: str, layer: str | None, field: str, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return pyogrio.raw.read(address, layer=layer, columns=[field], fids=rows[chosen], read_geometry=False)[3][0]
 
 
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:
@@ -80,7 +106,8 @@ def mended_polygons(geometries: np.ndarray, source: pyproj.CRS | None, target: p
     parts = polygon_parts(geometries)
     if len(parts) and source != target:
         # A long straight edge is a curve in another CRS.
-        parts = reproject(shapely.segmentize(parts, np.maximum(shapely.length(parts), 1e-9) / 32), source, target)
+        parts = shapely.segmentize(parts, np.maximum(shapely.length(parts), 1e-9) / 32)
+    parts = reproject(parts, source, target)
     return polygon_parts(shapely.make_valid(parts[np.isfinite(shapely.bounds(parts)).all(axis=1)], method="structure"))
 
 

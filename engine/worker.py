@@ -7,14 +7,15 @@ import queue
 import shutil
 import tempfile
 import threading
-import traceback
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from ..models.errors import AftermapError, Cancelled
+from ..models.errors import Cancelled
 from ..models.progress import Progress
 from . import messages
-from .dispatch import run_job
+from .claims import PLACING, claimed, clear_abandoned
+from .dispatch import explain, run_job
 from .jobs import JOBS
 
 
@@ -52,6 +53,7 @@ class Worker:
         # QGIS is gone, and cannot clean up after itself.
         self._cancel.set()
         self._busy.acquire(timeout=1)
+        PLACING.acquire(timeout=60)
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
@@ -72,23 +74,14 @@ class Worker:
             self._cancel,
         )
         try:
+            clear_abandoned(Path(request["scratch"]).parent)
             job = JOBS[request["job"]]
-            return messages.RESULT, run_job(job, job.options(**request["options"]), progress)
+            with claimed(Path(request["scratch"])):  # In case QGIS is killed along with this process.
+                return messages.RESULT, run_job(job, job.options(**request["options"]), progress)
         except Cancelled:
             return messages.CANCELLED, None
-        except AftermapError as error:
-            return messages.ERROR, str(error)
-        except ModuleNotFoundError as error:
-            return (
-                messages.ERROR,
-                f"The engine's Python lacks {error.name}; install Aftermap's dependencies into it, or choose another.",
-            )
-        except Exception as error:  # A fault of ours: the user gets something to report, and the next run works.
-            self._send(messages.LOG, traceback.format_exc())
-            return (
-                messages.ERROR,
-                f"Aftermap failed unexpectedly ({type(error).__name__}: {error}); please report it with this log.",
-            )
+        except Exception as error:  # The next run must work.
+            return messages.ERROR, str(explain(error, progress))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Generated imagery for the demo and the tests: wooded hills with landslide scars. No real place."""
+"""Generated imagery for the demo and the tests: wooded hills with landslide scars, and cloud. No real place."""
 
 from __future__ import annotations
 
@@ -44,3 +44,18 @@ def landslide_scene(size: int = 1024, seed: int = 0, scars: int | None = None) -
     )
     blend = cv2.GaussianBlur(scar.astype(np.float32), (0, 0), 1.2)[..., None]
     return (forest + (soil - forest) * blend).clip(8, 245).astype(np.uint8), scar
+
+
+def with_cloud(
+    rgb: np.ndarray, seed: int = 0, cover: float = 0.25, puff: float = 250, fade: float = 0.5, white: float = 245
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture under billows about `puff` pixels wide, and their opacity. A smaller `fade` gives crisper edges."""
+    rng, size = np.random.default_rng(seed), max(rgb.shape[:2])
+    rows, columns = rgb.shape[:2]
+    depth = sum(noise(rng, size, puff / 2**octave) / 2.2**octave for octave in range(5))
+    depth = np.asarray(depth)[:rows, :columns]
+    opacity = np.clip((depth - np.quantile(depth, 1 - cover)) / fade + 0.5, 0, 1)
+    opacity = opacity**2 * (3 - 2 * opacity)
+    lit = white * (1 + 0.06 * noise(rng, size, puff / 3, puff / 8))[:rows, :columns]
+    cloud = lit[..., None] * np.array([0.97, 0.985, 1]) + rng.normal(0, 1, (rows, columns, 1))
+    return (rgb + (cloud - rgb) * opacity[..., None]).clip(0, 255).round().astype(np.uint8), opacity

@@ -96,6 +96,13 @@ class MapOptions(AdaptationOptions):
         maximum=90,
         advanced=True,
     )
+    mask_cloud: bool = option(
+        Kind.BOOLEAN,
+        "Leave out thick cloud",
+        "Cloud is not counted as analysed. Turn this off if snow, salt or glare is taken for it.",
+        True,
+        advanced=True,
+    )
     gsd: float | None = common.gsd_option()
     bands: tuple[int, ...] | None = common.bands_option()
     before_bands: tuple[int, ...] | None = common.bands_option("Red, green and blue bands of the pre-event imagery")
@@ -198,7 +205,8 @@ MAP = Job(
     "Outlines fresh landslides in a colour image from a drone, an aircraft or a satellite, with pixels from "
     "centimetres to about 5 m.\n\n"
     "The map is automatic: check it against the imagery before acting on it. Quarries, river gravel and bare "
-    f"rock can be taken for landslides, and slides under cloud, shadow or trees are missed.\n\n{TERMS}",
+    f"rock can be taken for landslides, and slides in shadow or under trees are missed. "
+    f"Thick cloud is left out of the analysed area.\n\n{TERMS}",
     MapOptions,
     "landslides.mapping:map_landslides",
     {"count": "Number of landslides", "landslide_m2": "Landslide area (m²)", "analysed_m2": "Analysed area (m²)"},

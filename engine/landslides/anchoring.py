@@ -36,7 +36,7 @@ def new_model_folder(folder: Path) -> Iterator[Path]:
 
 
 def anchored_grid(scene: Scene, card: ModelCard, progress: Progress) -> Grid:
-    anchor = nearest_anchor(scene.gsd, card.anchors)
+    anchor = nearest_anchor(scene.coarsest_gsd, card.anchors)  # Oblong pixels show no more than their long side does.
     if scene.gsd > TOO_COARSE * anchor:
         raise InputError(
             f"{scene.name} has {scene.gsd:.3g} m pixels, too coarse to show this model a landslide; "

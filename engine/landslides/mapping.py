@@ -5,118 +5,153 @@ from __future__ import annotations
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from ...models.card import model_label
+from ...models.card import ModelCard, model_label
 from ...models.devices import pick_device
 from ...models.errors import InputError
 from ...models.progress import Progress
-from ...models.runners import load_runner
+from ...models.runners import Runner, load_runner
 from ..blocks import area_of_interest
-from ..destinations import put_in_place, write_text
+from ..grid import Grid
 from ..ground import apply_affine
 from ..jobs.landslides import MapOptions
 from ..outputs import Result, plan_outputs, write_results
 from ..polygons import Shapes
 from ..provenance import describe_run
 from ..scene import Scene, open_scene
-from ..score_raster import ScoreRaster
+from ..score_raster import BYTES_A_PIXEL, ScoreRaster
 from ..terrain import Terrain
 from ..vectors import Layer
 from .anchoring import anchored_grid, open_model
 from .before import check_overlap, keep_new
 from .scene_mapper import SceneMapper
 
+_POLYGON_BYTES_A_PIXEL = 0.05
+
+
+class _Inputs(NamedTuple):
+    scene: Scene
+    grid: Grid
+    area: shapely.Geometry | None
+    before: tuple[Scene, Grid] | None
+    terrain: Terrain | None
+
+
+class _Model(NamedTuple):
+    runner: Runner
+    card: ModelCard
+    facts: list[str]
+    report: str | None
+
 
 def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
     folder, card = open_model(options.model)
     with ExitStack() as stack:
-        scene = stack.enter_context(open_scene(options.input, options.bands, options.gsd))
-        places = plan_outputs(options)
-        grid = anchored_grid(scene, card, progress)
-        area = area_of_interest(scene, grid, options.extent, options.area)
-        footprint = apply_affine(np.array([grid.box.polygon]), grid.transform)[0]
-        terrain = stack.enter_context(closing(Terrain(options.dem, footprint, scene.crs))) if options.dem else None
-        if options.before:
-            before = stack.enter_context(
-                open_scene(options.before, options.before_bands, options.gsd if scene.crs is None else None)
-            )
-            before_grid = anchored_grid(before, card, progress)
-            check_overlap(before, before_grid, footprint, scene)
+        inputs = _open_inputs(options, card, stack, progress)
+        scene, grid, area = inputs[:3]
+        pixels = (grid.box.polygon if area is None else area).area
+        places = plan_outputs(options, pixels * (_POLYGON_BYTES_A_PIXEL + BYTES_A_PIXEL * bool(options.probability)))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        device = pick_device(options.device)
-
-        facts, report, mapping = [], None, progress
-        if options.adapt:
-            from .adapting import Target, adapt_model  # Imports torch, which mapping on a CPU does without.
-
-            outcome, report = adapt_model(
-                [Target(scene, grid, area)], folder, card, options, device, scratch / "model", progress.part(0, 0.7)
-            )
-            if outcome.adapted:
-                folder, card = open_model(str(scratch / "model"))
-            facts, mapping = [outcome.verdict], progress.part(0.7, 1)
-        runner = load_runner(folder, card, device, progress)
-        facts += [
-            f"Model: {model_label(folder, card)}. Terms: {card.licence or 'not stated'}.",
-            f"Device: {runner.description}.",
-        ]
-        progress.log("\n".join(facts[-2:]))
+        model = _ready_model(options, inputs, folder, card, scratch, progress)
         provenance = describe_run(
-            options, [f"Imagery: {scene.name}, GSD {scene.gsd:.3g} m, mapped at {grid.gsd:.3g} m.", *facts]
+            options, [f"Imagery: {scene.name}, GSD {scene.gsd:.3g} m, mapped at {grid.gsd:.3g} m.", *model.facts]
         )
+        raster = None
+        if options.probability:
+            raster = stack.enter_context(closing(ScoreRaster(scratch, grid, scene.crs, area, provenance)))
+        mapping = progress.part(0.7 if options.adapt else 0, 1)
+        landslides, analysed = _map_layers(options, inputs, model, raster, mapping)
 
-        raster = (
-            stack.enter_context(closing(ScoreRaster(scratch, grid, scene.crs, area, provenance)))
-            if options.probability
-            else None
-        )
-        mapper = SceneMapper(
-            scene, grid, runner, card.tiling, options.threshold, mapping.part(0, 0.6 if options.before else 0.95)
-        )
-        shapes, seen = mapper.map(area, raster.write if raster else None)
-        if not len(seen):
-            raise InputError(
-                f"{scene.name} has only nodata or blank pixels in the area to map; "
-                "check the imagery, and its nodata value."
-            )
-        if options.before:
-            shapes = keep_new(
-                shapes,
-                scene,
-                grid,
-                SceneMapper(before, before_grid, runner, card.tiling, options.threshold, mapping.part(0.6, 0.95)),
-            )
-        landslides = _landslide_layer(shapes, scene, options.min_area)
-        if terrain:
-            landslides = _on_slopes(landslides, terrain, options.min_slope, progress)
-        analysed = Layer(seen, {"area_m2": shapely.area(scene.ground.in_metres(seen)).round(1)}, scene.crs)
-        finished = raster.finish() if raster else None
-
+        files = {Path(options.probability): raster.finish()} if raster and options.probability else {}
+        output = places["output"].path
+        report = Path(options.report or output.with_name(f"{output.stem}_adaptation.html"))
+        if model.report:
+            files[report] = scratch / "report.html"
+            files[report].write_text(model.report, encoding="utf-8")
         mapping.advance(0.98)
-        write_results(
-            [
-                Result(landslides, places["output"], "landslides"),
-                Result(analysed, places["analysed_area"], "analysed_area"),
-            ],
-            provenance,
-        )
-        if finished and options.probability:
-            put_in_place(finished, Path(options.probability))
-        if report:
-            output = places["output"].path
-            report_path = Path(options.report or output.with_name(f"{output.stem}_adaptation.html"))
-            write_text(report_path, report)
-            progress.log(f"Adaptation report: {report_path}")
+        results = [
+            Result(landslides, places["output"], "landslides"),
+            Result(analysed, places["analysed_area"], "analysed_area"),
+        ]
+        write_results(results, provenance, files)
+        if model.report:
+            progress.log(f"Adaptation report: {report}")
+    return _summarise(landslides, analysed, progress) | {"provenance": provenance}
 
+
+def _open_inputs(options: MapOptions, card: ModelCard, stack: ExitStack, progress: Progress) -> _Inputs:
+    """Each is checked here, before the long part."""
+    scene = stack.enter_context(open_scene(options.input, options.bands, options.gsd, options.mask_cloud))
+    grid = anchored_grid(scene, card, progress)
+    area = area_of_interest(scene, grid, options.extent, options.area)
+    footprint = apply_affine(np.array([grid.box.polygon]), grid.transform)[0]
+    terrain = stack.enter_context(closing(Terrain(options.dem, footprint, scene.crs))) if options.dem else None
+    if not options.before:
+        return _Inputs(scene, grid, area, None, terrain)
+    gsd = options.gsd if scene.crs is None else None
+    before = stack.enter_context(open_scene(options.before, options.before_bands, gsd, options.mask_cloud))
+    before_grid = anchored_grid(before, card, progress)
+    check_overlap(before, before_grid, footprint, scene)
+    return _Inputs(scene, grid, area, (before, before_grid), terrain)
+
+
+def _ready_model(
+    options: MapOptions, inputs: _Inputs, folder: Path, card: ModelCard, scratch: Path, progress: Progress
+) -> _Model:
+    device, facts, report = pick_device(options.device), [], None
+    if options.adapt:
+        from .adapting import Target, adapt_model  # Imports torch, which mapping on a CPU does without.
+
+        target = Target(inputs.scene, inputs.grid, inputs.area)
+        outcome, report = adapt_model([target], folder, card, options, device, scratch / "model", progress.part(0, 0.7))
+        if outcome.adapted:
+            folder, card = open_model(str(scratch / "model"))
+        facts.append(outcome.verdict)
+    runner = load_runner(folder, card, device, progress)
+    facts += [
+        f"Model: {model_label(folder, card)}. Terms: {card.licence or 'not stated'}.",
+        f"Device: {runner.description}.",
+    ]
+    progress.log("\n".join(facts[-2:]))
+    return _Model(runner, card, facts, report)
+
+
+def _map_layers(
+    options: MapOptions, inputs: _Inputs, model: _Model, raster: ScoreRaster | None, progress: Progress
+) -> tuple[Layer, Layer]:
+    """The landslides, and the analysed area."""
+    scene, grid, area, before, terrain = inputs
+    settings = model.runner, model.card.tiling, options.threshold
+    mapper = SceneMapper(scene, grid, *settings, progress.part(0, 0.6 if before else 0.95))
+    shapes, seen = mapper.map(area, raster.write if raster else None)
+    if not len(seen):
+        raise InputError(
+            f"{scene.name} shows only cloud in the area to map; use another image, or if that is snow or glare, "
+            "turn off the option 'Leave out thick cloud' (--no-mask-cloud)."
+            if scene.met_cloud
+            else f"{scene.name} has only nodata or blank pixels in the area to map; "
+            "check the imagery, and its nodata value."
+        )
+    if scene.met_cloud:
+        progress.warn(f"{scene.name} has thick cloud. The ground under it is left out of the analysed area.")
+    if before:
+        shapes = keep_new(shapes, scene, grid, SceneMapper(before[0], before[1], *settings, progress.part(0.6, 0.95)))
+    landslides = _landslide_layer(shapes, scene, options.min_area)
+    if terrain:
+        landslides = _on_slopes(landslides, terrain, options.min_slope, progress)
+    return landslides, Layer(seen, {"area_m2": shapely.area(scene.ground.in_metres(seen)).round(1)}, scene.crs)
+
+
+def _summarise(landslides: Layer, analysed: Layer, progress: Progress) -> dict[str, Any]:
     count = len(landslides.geometries)
     flagged, looked_at = (round(float(layer.fields["area_m2"].sum()), 1) for layer in (landslides, analysed))
     progress.log(f"Found {count:,} landslide(s): {flagged / 1e4:,.2f} ha of the {looked_at / 1e4:,.2f} ha analysed.")
     progress.on_percent(100)
-    return {"count": count, "landslide_m2": flagged, "analysed_m2": looked_at, "provenance": provenance}
+    return {"count": count, "landslide_m2": flagged, "analysed_m2": looked_at}
 
 
 def _landslide_layer(shapes: Shapes, scene: Scene, min_area: float) -> Layer:

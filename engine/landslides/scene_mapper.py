@@ -17,6 +17,7 @@ from ..grid import Block, Box, Grid
 from ..ground import apply_affine
 from ..polygons import CAP, Outlines, Shapes, join, outline, with_rim
 from ..scene import Scene
+from .second_look import look_again
 
 
 class MappedBlock(NamedTuple):
@@ -47,11 +48,13 @@ class SceneMapper:
         rgb, valid = self.scene.read(self.grid, block.window, self.progress)
         if not valid[block.core.within(block.window)].any():
             return None
-        logits, valid = (
-            with_rim(array, block.window, block.core, self.grid.box) for array in (self.runner(rgb)[0], valid)
-        )
+        boundary = float(np.log(self.threshold / (1 - self.threshold)))
+        logits = self.runner(rgb)[0]
+        if not self.tiling.fixed:
+            logits = look_again(logits, boundary, rgb, block, self.runner, self.progress)
+        logits, valid = (with_rim(array, block.window, block.core, self.grid.box) for array in (logits, valid))
         probability = 0.5 + 0.5 * np.tanh(logits / 2)
-        scores = np.where(valid, logits - np.float32(np.log(self.threshold / (1 - self.threshold))), -CAP)
+        scores = np.where(valid, logits - boundary, -CAP)
         landslides = outline(scores, block.core, probability)
         analysed = outline(np.where(valid, np.float32(CAP), np.float32(-CAP)), block.core)
         return MappedBlock(block.core, landslides, analysed, probability[1:-1, 1:-1], valid[1:-1, 1:-1])

@@ -74,10 +74,10 @@ def test_an_edit_saved_during_the_update_survives(hills, run, tmp_path, monkeypa
     add_layer(path, "roads", lanes=1)
     write = outputs._write_file
 
-    def write_while_someone_saves(*arguments):
+    def write_while_someone_saves(*arguments, **named):
         if "bridges" not in layers(path):
             add_layer(path, "bridges", lanes=1)
-        write(*arguments)
+        write(*arguments, **named)
 
     monkeypatch.setattr(outputs, "_write_file", write_while_someone_saves)
     run("map_landslides", input=hills.path, output=path)

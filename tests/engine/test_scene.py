@@ -7,11 +7,15 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from aftermap.benchmarks.forms import FORMS
+from aftermap.benchmarks.looks import recolour
+from aftermap.engine.grid import Box
 from aftermap.engine.ground import apply_affine
 from aftermap.engine.options import Raster
-from aftermap.engine.scene import Scene
+from aftermap.engine.scene import Scene, open_scene
 from aftermap.models.errors import InputError
 from aftermap.models.progress import Progress
+from aftermap.tools.scenery import noise, with_cloud
 from aftermap.tools.synthetic import UTM, placed, write_raster
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
@@ -53,32 +57,55 @@ def test_any_crs_gives_the_same_map_and_true_areas(hills, assert_same_map, tmp_p
     assert_same_map(write_raster(tmp_path / "in.tif", hills.rgb, transform, crs), transform)
 
 
-def test_oblong_pixels(hills, assert_same_map, tmp_path):
-    assert_same_map(
-        write_raster(tmp_path / "in.tif", np.repeat(hills.rgb, 2, axis=1), placed(0.8) @ Affine.scale(0.5, 1))
-    )
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_map(hills, plain, mapped, iou, tmp_path, name):
+    original = FORMS[name].original(hills.rgb, 0.8)
+    result = mapped(FORMS[name].save(original, tmp_path))
+    found = apply_affine(original.in_pixels(np.array([result.shape]), result.layer.crs), placed(0.8))[0]
+    assert iou(found, plain.shape) > 0.9
+    assert result.landslide_m2 == pytest.approx(plain.landslide_m2, rel=0.03)
+    assert result.analysed_m2 == pytest.approx(plain.analysed_m2, rel=0.01)
 
 
-def test_south_up(hills, assert_same_map, tmp_path):
-    assert_same_map(write_raster(tmp_path / "in.tif", hills.rgb[::-1], placed(0.8) @ Affine(1, 0, 0, 0, -1, 768)))
+def test_a_south_up_raster_is_not_seen_in_a_mirror(hills, tmp_path):
+    form = FORMS["south-up"]
+    with Scene(str(form.save(form.original(hills.rgb, 0.8), tmp_path))) as scene:
+        grid = scene.grid(1)
+        assert grid.transform.almost_equals(placed(0.8))
+        assert (scene.read(grid, Box(5, 9, 300, 200), Progress()).rgb == hills.rgb[9:200, 5:300]).all()
 
 
-def test_control_points(hills, assert_same_map, tmp_path):
-    points = [
-        GroundControlPoint(row, column, *(placed(0.8) @ (column, row))) for row in (0, 768) for column in (0, 768)
-    ]
-    assert_same_map(write_raster(tmp_path / "in.tif", hills.rgb, Affine.identity(), gcps=points))
+def test_control_points_on_both_sides_of_the_antimeridian(hills, assert_same_map, tmp_path):
+    transform = PLACES["antimeridian"][1]
+    corners = {(column, row): transform @ (column, row) for row in (0, 768) for column in (0, 768)}
+    points = [GroundControlPoint(row, column, (x + 180) % 360 - 180, y) for (column, row), (x, y) in corners.items()]
+    image = write_raster(tmp_path / "in.tif", hills.rgb, Affine.identity(), "EPSG:4326", gcps=points)
+    assert_same_map(image, transform)
+
+
+def test_control_points_in_a_line_are_refused(hills, mapped, tmp_path):
+    points = [GroundControlPoint(step, step, *(placed(0.8) @ (step, step))) for step in (0, 100, 200)]
+    with pytest.raises(InputError, match="georeference it again"):
+        mapped(write_raster(tmp_path / "in.tif", hills.rgb, Affine.identity(), gcps=points))
 
 
 def test_an_assigned_crs_wins(hills, assert_same_map, tmp_path):
     assert_same_map(Raster(str(write_raster(tmp_path / "in.tif", hills.rgb, crs="EPSG:2992")), crs=UTM))
 
 
-@pytest.mark.parametrize(
-    ("dtype", "gain", "offset"), [("uint16", 8, 100), ("uint16", 257, 0), ("float32", 1 / 900, 0), ("int16", 1, 0)]
-)
-def test_bit_depths(hills, assert_same_map, tmp_path, dtype, gain, offset):
-    assert_same_map(write_raster(tmp_path / "in.tif", (hills.rgb.astype(float) * gain + offset).astype(dtype)))
+@pytest.mark.parametrize("glare", ["white collar", "cloud"])
+def test_a_scene_that_is_mostly_white_is_stretched_for_its_ground(hills, tmp_path, glare):
+    rgb, opacity = with_cloud(hills.rgb, cover=0.6, puff=400)
+    if glare == "white collar":
+        opacity = np.mgrid[:768, :768][1] > 300
+        rgb = np.where(opacity[..., None], 255, hills.rgb)
+    shown = []
+    for pixels in (hills.rgb, rgb):
+        with Scene(str(write_raster(tmp_path / "in.tif", pixels.astype(np.uint16) * 9 + 200))) as scene:
+            shown.append(scene.read(scene.grid(1), scene.grid(1).box, Progress()))
+    clear, glaring = (np.median(each.rgb[opacity == 0]) for each in shown)
+    assert glaring == pytest.approx(clear, rel=0.25)
+    assert shown[1].valid[opacity == 1].mean() < 0.05
 
 
 def test_band_order_comes_from_the_file_or_the_user_and_is_never_guessed(hills, mapped, assert_same_map, tmp_path):
@@ -97,6 +124,26 @@ def test_band_order_comes_from_the_file_or_the_user_and_is_never_guessed(hills, 
         assert scene.bands == [3, 2, 1]
 
 
+@pytest.mark.parametrize("descriptions", [("NIR", "Red", "Green"), ("B2", "B3", "B4"), ("blue", "", "")])
+def test_descriptions_that_contradict_the_order_make_it_ask(hills, mapped, tmp_path, descriptions):
+    image = write_raster(tmp_path / "in.tif", hills.rgb)
+    with rasterio.open(image, "r+") as raster:
+        raster.descriptions = descriptions
+    with pytest.raises(InputError, match="--bands"):
+        mapped(image)
+
+
+def test_a_file_of_several_rasters_names_one_that_works(hills, plain, mapped, tmp_path):
+    with zipfile.ZipFile(tmp_path / "two.zip", "w") as archive:
+        for name in ("a", "b"):
+            archive.write(hills.path, f"{name}.tif")
+            write_raster(tmp_path / "two.gpkg", hills.rgb, driver="GPKG", raster_table=name, append_subdataset="yes")
+    for name in ("two.zip", "two.gpkg"):
+        with pytest.raises(InputError, match="name one") as refusal:
+            mapped(tmp_path / name)
+        assert mapped(str(refusal.value).split('"')[1]).count == plain.count
+
+
 def test_a_zip_in_a_folder_of_any_script(hills, assert_same_map, tmp_path):
     with zipfile.ZipFile(tmp_path / "滑坡 снимок.zip", "w") as archive:
         archive.write(hills.path, "a b.tif")
@@ -104,7 +151,8 @@ def test_a_zip_in_a_folder_of_any_script(hills, assert_same_map, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "form", ["nodata 0", "nodata 255", "alpha", "mask", "NaN", "black", "white", "black JPEG", "16-bit black"]
+    "form",
+    ["nodata 0", "nodata 255", "alpha", "float alpha", "mask", "NaN", "black", "white", "black JPEG", "16-bit black"],
 )
 def test_missing_ground_is_left_out(hills, mapped, tmp_path, form):
     rows, columns = np.mgrid[:768, :768]
@@ -115,6 +163,8 @@ def test_missing_ground_is_left_out(hills, mapped, tmp_path, form):
             np.dstack([pixels, np.where(gap, 0, 255).astype(np.uint8)]),
             {"alpha": "yes", "photometric": "rgb"},
         )
+    elif form == "float alpha":
+        pixels = np.dstack([pixels, np.where(gap, 0, 255)]).astype(np.float32)
     elif form != "mask":
         pixels = {"NaN": pixels / np.float32(255), "16-bit black": pixels * np.uint16(9)}.get(form, pixels)
         pixels[gap] = {"nodata 255": 255, "white": 255, "NaN": np.nan}.get(form, 0)
@@ -152,11 +202,46 @@ def test_metres_labelled_as_degrees_are_refused(hills, mapped, tmp_path):
         mapped(write_raster(tmp_path / "in.tif", hills.rgb, crs="EPSG:4326"))
 
 
-def test_a_runaway_header_is_refused(mapped, tmp_path):
-    bands = '<VRTRasterBand dataType="Byte"/>' * 3
-    (tmp_path / "in.vrt").write_text(f'<VRTDataset rasterXSize="90000000" rasterYSize="90000000">{bands}</VRTDataset>')
-    with pytest.raises(InputError, match="over the limit"):
-        mapped(tmp_path / "in.vrt")
+def not_photographs():
+    rng = np.random.default_rng(0)
+    heights = 900 + 150 * noise(rng, 512, 300, 150)
+    ramp = cv2.applyColorMap(cv2.normalize(heights, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U), cv2.COLORMAP_TURBO)
+    classes = np.array([(0, 100, 0), (250, 0, 0), (0, 100, 200), (240, 150, 255)], np.uint8)[
+        heights.astype(int) // 90 % 4
+    ]
+    power = (np.exp(0.4 * noise(rng, 512, 80))[..., None] * rng.gamma(4, (0.03, 0.006), (512, 512, 2))).astype(
+        np.float32
+    )
+    radar = np.dstack([power, power[..., 0] / power[..., 1] / 50])
+    return {
+        "DEM": (np.dstack([heights] * 3), {}, "same values in every band"),
+        "hillshade": (np.dstack([(128 + 20 * np.gradient(heights)[0]).astype(np.uint8)] * 3), {}, "same values"),
+        "coloured DEM": (ramp, {}, "flat colours"),
+        "class map": (classes, {}, "flat colours"),
+        "class map in JPEG": (classes, {"compress": "jpeg", "photometric": "ycbcr"}, "flat colours"),
+        "radar": (radar, {}, "radar"),
+        "radar in bytes": ((np.sqrt(radar) * 250).clip(0, 255).astype(np.uint8), {}, "radar"),
+        "radar in decibels": (10 * np.log10(radar), {}, "radar"),
+    }
+
+
+@pytest.mark.parametrize(("kind", "raster"), not_photographs().items())
+def test_three_bands_do_not_make_a_photograph(mapped, tmp_path, kind, raster):
+    pixels, profile, cause = raster
+    with pytest.raises(InputError, match=f"{cause}.*not a colour photograph"):
+        mapped(write_raster(tmp_path / "in.tif", pixels, **profile))
+
+
+@pytest.mark.parametrize("look", ["fog", "dusk", "burnt out", "coast", "noisy"])
+def test_a_poor_photograph_is_still_one(hills, tmp_path, look):
+    if look == "coast":
+        rgb = np.where(np.arange(768)[:, None] < 120, hills.rgb, np.uint8([10, 60, 160]))
+    elif look == "noisy":
+        rgb = (hills.rgb + np.random.default_rng(0).normal(0, 15, hills.rgb.shape)).clip(0, 255).astype(np.uint8)
+    else:
+        rgb = recolour(hills.rgb, look)
+    with open_scene(Raster(str(write_raster(tmp_path / "in.tif", rgb)))) as scene:
+        assert scene.read(scene.grid(1), scene.grid(1).box, Progress()).valid.mean() > 0.9
 
 
 @pytest.mark.parametrize(
@@ -193,3 +278,11 @@ def test_a_nodata_value_that_the_user_set_is_honoured(hills, mapped, tmp_path, d
     pixels[:, :256] = value
     result = mapped(Raster(str(write_raster(tmp_path / "in.tif", pixels)), nodata=value))
     assert result.analysed.area == pytest.approx(512 * 768 * 0.64, rel=0.002)
+
+
+@pytest.mark.parametrize("name", ["sentinel2_4band_uint16.tif", "worldview_4band_float64.tif"])
+def test_real_rasters_with_unnamed_bands_are_read_once_they_are_named(data, name):
+    with open_scene(Raster(str(data / "rasters" / name)), (3, 2, 1)) as scene:
+        rgb, valid = scene.read(scene.grid(1), scene.grid(1).box, Progress())
+    assert 35 < np.median(rgb[valid]) < 125
+    assert np.ptp(np.percentile(rgb[valid], (2, 98))) > 60

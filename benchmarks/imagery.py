@@ -1,0 +1,151 @@
+"""How far the landslide map depends on a raster's form, and what cloud masking finds and costs."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import shapely
+
+from ..engine.grid import Box
+from ..engine.jobs.landslides import MapOptions
+from ..engine.landslides.anchoring import open_model
+from ..engine.landslides.mapping import map_landslides
+from ..engine.options import Raster
+from ..engine.scene import Scene, open_scene
+from ..engine.vectors import read_layer
+from ..models.progress import Progress
+from ..recipes.data import PICTURE_GSDS, Data
+from ..tools.scenery import with_cloud
+from ..tools.synthetic import placed, write_raster
+from .accuracy import SETS
+from .cases import labelled_cases, pooled_iou
+from .forms import FORMS, Original
+
+# The width of a billow in metres, how slowly it fades, and its brightness.
+CLOUDS = {
+    "300 m billows": (300, 0.5, 245),
+    "300 m, crisp": (300, 0.2, 245),
+    "300 m, wispy": (300, 1.5, 255),
+    "300 m, grey": (300, 0.5, 200),
+    "120 m billows": (120, 0.5, 245),
+    "120 m, crisp": (120, 0.2, 245),
+}
+
+
+def real_scenes(data: Data) -> dict[str, tuple[np.ndarray, float]]:
+    """Small scars at 3 m, and the 1.2 km square of Jiuzhaigou's split that holds the most landslides."""
+    landslides, mapped = data.jiuzhaigou_reference()
+    middles = shapely.centroid(landslides[shapely.intersects(shapely.union_all(mapped), landslides)])
+    squares = shapely.intersection(shapely.buffer(middles, 600, cap_style="square"), shapely.union_all(mapped))
+    west, _, _, north = squares[np.bincount(shapely.STRtree(middles).query(squares, "contains")[0]).argmax()].bounds
+    with Scene(str(data.jiuzhaigou), mask_cloud=False) as scene:
+        grid = scene.grid(scene.gsd / 0.5)
+        left, top = map(round, ~grid.transform @ (west, north))
+        square = scene.read(grid, Box(left, top, left + 2400, top + 2400), Progress()).rgb
+    return {"Hokkaido": (data.hokkaido_mosaic(3), PICTURE_GSDS["hokkaido"]), "Jiuzhaigou": (square, 0.5)}
+
+
+def map_in_pixels(image: Path, original: Original) -> tuple[shapely.Geometry, float]:
+    """The landslides in the original's pixels, and their area as the job reports it."""
+    output = str(image.with_name("out.gpkg"))
+    result = map_landslides(MapOptions(input=str(image), output=output), Progress())  # type: ignore[arg-type]
+    layer = read_layer(output, "landslides")
+    return shapely.union_all(shapely.make_valid(original.in_pixels(layer.geometries, layer.crs))), result[
+        "landslide_m2"
+    ]
+
+
+def print_forms(data: Data, names: Iterable[str], scratch: Path) -> None:
+    scenes, plain = real_scenes(data), {}
+    print(f"| Form | {' | '.join(f'{name}, IoU | Area' for name in scenes)} |\n|---|{'---|---|' * len(scenes)}")
+    for name in names:
+        form, cells = FORMS[name], []
+        for title, (rgb, gsd) in scenes.items():
+            original = form.original(rgb, gsd)
+            if (title, form.place) not in plain:
+                plain[title, form.place] = map_in_pixels(original.save(scratch / "plain.tif"), original)
+            expected, expected_area = plain[title, form.place]
+            with tempfile.TemporaryDirectory() as folder:
+                found, area = map_in_pixels(form.save(original, Path(folder)), original)
+            agreement = found.intersection(expected).area / found.union(expected).area
+            cells.append(f"{agreement:.3f} | {area / expected_area - 1:+.1%}")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def _cloud_mask(image: Path, gsd: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """What is taken for cloud, and the ground that there is without that."""
+    valid = []
+    for mask_cloud in (False, True):
+        with Scene(str(image), gsd=gsd, mask_cloud=mask_cloud) as scene:
+            valid.append(scene.read(scene.grid(1), scene.grid(1).box, Progress()).valid)
+    return valid[0] & ~valid[1], valid[0]
+
+
+def print_clouds(data: Data, scratch: Path) -> None:
+    towns = [image for date in ("pre", "post") for images in data.xbd_images(date).values() for image in images]
+    print("\n| Imagery as published | Images | With any cloud found | Ground left out |\n|---|---|---|---|")
+    sets: dict[str, tuple[list[Path], float | None]] = {"xBD": (towns, None)}
+    sets |= {name.title(): ([image for image, _ in data.pictures(name)], gsd) for name, gsd in PICTURE_GSDS.items()}
+    for name, (images, gsd) in sets.items():
+        cloud, ground = np.array([[mask.sum() for mask in _cloud_mask(image, gsd)] for image in images]).T
+        print(f"| {name} | {len(images)} | {np.count_nonzero(cloud)} | {cloud.sum() / ground.sum():.3%} |", flush=True)
+
+    print("\n| Generated cloud over xBD | Thick cloud left out | Clear ground left out |\n|---|---|---|")
+    for name, (puff, fade, white) in CLOUDS.items():
+        counts = np.zeros((2, 2))
+        for seed, image in enumerate(towns[::4]):
+            with rasterio.open(image) as raster:
+                rgb, opacity = with_cloud(np.moveaxis(raster.read(), 0, -1), seed, 0.25, puff / 0.5, fade, white)
+            cloud, ground = _cloud_mask(write_raster(scratch / "cloudy.tif", rgb, placed(0.5)))
+            counts += [((cloud & part).sum(), (ground & part).sum()) for part in (opacity > 0.9, opacity < 0.1)]
+        print(f"| {name} | {' | '.join(f'{found / total:.1%}' for found, total in counts)} |", flush=True)
+
+
+def print_cloud_cost(data: Data, scratch: Path) -> None:
+    print("\n| Clear imagery, IoU | Cloud left out | Not |\n|---|---|---|")
+    for name in SETS:
+        cases = labelled_cases(data, name, scratch)
+        if name in PICTURE_GSDS:  # The cases' own copies were read with the cloud left out.
+            for case, (image, _) in zip(cases, data.pictures(name)):
+                with rasterio.open(image) as raster:
+                    write_raster(case.image, np.moveaxis(raster.read(), 0, -1), placed(PICTURE_GSDS[name]))
+        scores = [pooled_iou(cases, mask_cloud=mask_cloud) for mask_cloud in (True, False)]
+        print(f"| {name.title()} | {scores[0]:.3f} | {scores[1]:.3f} |", flush=True)
+
+
+def print_reading_times(data: Data, scratch: Path) -> None:
+    print("\n| Reading 4096 px at 0.8 m, CPU seconds | Cloud left out | Not |\n|---|---|---|")
+    rgb = data.hokkaido_mosaic(8)
+    for name, pixels in (("Clear", rgb), ("A quarter under cloud", with_cloud(rgb, puff=600)[0])):
+        image, seconds = write_raster(scratch / "large.tif", pixels, tiled=True, compress="deflate"), []
+        for mask_cloud in (True, False):
+            start = time.process_time()
+            with open_scene(Raster(str(image)), mask_cloud=mask_cloud) as scene:
+                grid = scene.grid(1)
+                for block in grid.blocks(open_model(None)[1].tiling):
+                    scene.read(grid, block.window, Progress())
+            seconds.append(time.process_time() - start)
+        print(f"| {name} | {seconds[0]:.2f} | {seconds[1]:.2f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--split", default="val")
+    parser.add_argument("--forms", nargs="+", choices=list(FORMS), metavar="FORM", help="only these, and no cloud")
+    arguments = parser.parse_args()
+    data = Data(arguments.data, arguments.split)
+    with tempfile.TemporaryDirectory() as scratch:
+        print_forms(data, arguments.forms or FORMS, Path(scratch))
+        for print_table in () if arguments.forms else (print_clouds, print_cloud_cost, print_reading_times):
+            print_table(data, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Temporary folders that a later run can clear away if their own run was killed. Standard library only.
+
+A claim is a lock on a small SQLite file. It works alike on every system, and ends with its process.
+"""
+
+from __future__ import annotations
+
+import shutil
+import sqlite3
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+CLAIM_FILE = ".aftermap-claim"
+_IN_USE = 1
+# Held while results are put in place. A process that is told to end takes it first.
+PLACING = threading.Lock()
+
+
+@contextmanager
+def locked(file: Path, patience: float = 0) -> Iterator[sqlite3.Connection]:
+    """Raises `sqlite3.OperationalError` if another holds it for longer than `patience` seconds."""
+    with closing(sqlite3.connect(file, timeout=patience, isolation_level=None)) as database:
+        database.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN EXCLUSIVE")
+        yield database
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """The claim says "in use" only while it is locked, so one that says so and has no lock is abandoned."""
+    file = folder / CLAIM_FILE
+    with ExitStack() as stack:
+        stack.callback(file.unlink, missing_ok=True)
+        with suppress(sqlite3.Error):  # Some network drives have no locks. The folder is then never cleared away.
+            database = stack.enter_context(locked(file))
+            database.execute("PRAGMA locking_mode=EXCLUSIVE")
+            database.execute(f"PRAGMA user_version={_IN_USE}")
+            database.commit()
+            stack.callback(database.execute, "PRAGMA user_version=0")
+        yield
+
+
+@contextmanager
+def claimed_folder(parent: Path, prefix: str, mode: int = 0o700) -> Iterator[Path]:
+    folder = parent / f"{prefix}{uuid.uuid4().hex[:12]}"
+    folder.mkdir(mode)
+    try:
+        with claimed(folder):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def clear_abandoned(parent: Path) -> None:
+    """Delete the folders in `parent` that killed runs left."""
+    for claim in parent.glob(f"*aftermap-*/{CLAIM_FILE}"):
+        with suppress(OSError, sqlite3.Error):
+            with closing(sqlite3.connect(claim, timeout=0)) as database:
+                abandoned = database.execute("PRAGMA user_version").fetchone() == (_IN_USE,)
+            if abandoned:
+                shutil.rmtree(claim.parent)

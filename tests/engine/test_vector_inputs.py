@@ -1,0 +1,75 @@
+"""An area gives the same ground in every form that a layer can take."""
+
+import zipfile
+
+import numpy as np
+import pyogrio
+import pyproj
+import pytest
+import shapely
+from aftermap.benchmarks.forms import FORMS
+from aftermap.engine.ground import reproject
+from aftermap.engine.vectors import read_polygons
+from aftermap.models.errors import InputError
+from aftermap.tools.synthetic import UTM
+
+X, Y = 480_100, 2_999_600
+WEST, EAST = shapely.box(X, Y, X + 100, Y + 100), shapely.box(X + 200, Y, X + 300, Y + 100)
+BOW_TIE = shapely.Polygon([(X, Y), (X + 100, Y + 100), (X + 100, Y), (X, Y + 100)])
+
+
+def area_of(source):
+    polygons = read_polygons(str(source), pyproj.CRS(UTM))
+    assert shapely.is_valid(polygons).all()
+    return shapely.union_all(polygons).area
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.shp", "a.geojson"])
+@pytest.mark.parametrize(
+    ("shapes", "crs", "expected"),
+    [
+        ([BOW_TIE], UTM, 5000),
+        ([shapely.MultiPolygon([WEST, EAST])], "EPSG:4326", 20_000),
+        ([WEST, None, shapely.Polygon(), EAST], "EPSG:3857", 20_000),
+        ([shapely.force_3d(WEST, 900)], UTM, 10_000),
+    ],
+    ids=["invalid", "multipart", "empty", "Z"],
+)
+def test_awkward_geometry(save_polygons, name, shapes, crs, expected):
+    assert area_of(save_polygons(name, shapes, crs)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_filter_in_the_source_is_honoured(tmp_path):
+    path = tmp_path / "a.gpkg"
+    pyogrio.raw.write(path, [WEST.wkb, EAST.wkb], [np.array([1, 2])], ["zone"], geometry_type="Polygon", crs=UTM)
+    assert area_of(f'{path}|layername=a|subset="zone" = 2') == 10_000
+
+
+def test_a_zip_and_a_name_with_punctuation(save_polygons, tmp_path):
+    save_polygons("a.shp", [WEST])
+    with zipfile.ZipFile(tmp_path / "b.zip", "w") as archive:
+        for file in tmp_path.glob("a.*"):
+            archive.write(file, file.name)
+            file.rename(file.with_stem("urgent! 区域; #2"))
+    assert area_of(tmp_path / "b.zip") == area_of(tmp_path / "urgent! 区域; #2.shp") == 10_000
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.shp", "a.geojson"])
+def test_a_file_that_was_cut_off_is_refused(save_polygons, name):
+    path = save_polygons(name, [WEST, EAST] * 10)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match=r"incomplete|damaged"):
+        area_of(path)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32760", "EPSG:4326"])
+def test_an_area_on_both_sides_of_the_antimeridian(hills, mapped, tmp_path, crs):
+    form = FORMS["across the antimeridian"]
+    original = form.original(hills.rgb, 0.8)
+    x, y = original.transform @ (384, 384)
+    boxes = np.array([shapely.box(x - 200, y, x - 100, y + 100), shapely.box(x + 100, y, x + 200, y + 100)])
+    boxes = reproject(boxes, pyproj.CRS(original.crs), pyproj.CRS(crs))
+    pyogrio.raw.write(tmp_path / "a.gpkg", shapely.to_wkb(boxes), [], [], geometry_type="Polygon", crs=crs)
+    result = mapped(form.save(original, tmp_path), area=tmp_path / "a.gpkg")
+    assert result.analysed_m2 == pytest.approx(20_000, rel=0.01)
+    assert result.layer.crs.to_epsg() == 4326
