@@ -1,0 +1,37 @@
+"""What the review panel says about a feature, and about how far the review has come."""
+
+from __future__ import annotations
+
+from qgis.core import QgsFeature
+
+from ..processing_provider.results import grade_of, is_reviewed
+from ..processing_provider.translation import tr
+from ..processing_provider.wording import area, estimate_sentence, grade_name, number
+from .review_session import ReviewSession
+
+
+def describe_feature(feature: QgsFeature, graded: bool) -> str:
+    values = feature.attributeMap()
+    parts = [grade_name(grade_of(feature)) if graded else tr("Landslide")]
+    if isinstance(size := values.get("area_m2"), float):
+        parts.append(area(size))
+    if isinstance(score := values["dmg_score" if graded else "confidence"], float):
+        parts.append(
+            (tr("damage score {score}") if graded else tr("confidence {score}")).format(score=number(score, 2))
+        )
+    return ", ".join([*parts, tr("reviewed")] if is_reviewed(feature) else parts)
+
+
+def describe_progress(session: ReviewSession) -> str:
+    if not session.ready:
+        return tr("Reading the result…")
+    if session.sampling:
+        if not session.order:
+            return tr("Draw a sample and check all of it, for a damaged total with a 95% interval.")
+        if estimate := session.estimate():
+            return estimate_sentence(estimate)
+    count, left = len(session.order), session.left
+    if not count:
+        return tr("There is nothing to review.")
+    text = tr("{done} of {count} reviewed.").format(done=number(count - left), count=number(count))
+    return f"{text} {tr('Not saved yet.')}" if session.layer.isModified() else text

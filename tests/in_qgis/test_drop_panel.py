@@ -1,0 +1,187 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from aftermap.plugin.drop_panel import DropPanel
+from aftermap.plugin.imagery import in_order, measure
+from aftermap.plugin.run_plan import Goal
+from aftermap.plugin.runs import State
+from aftermap.plugin.time_estimate import LANDSLIDES, learn_pace
+from aftermap.processing_provider.results import find_after
+from aftermap.tests.in_qgis.drawn_layers import NORTH, WEST, analysed, box
+from aftermap.tests.in_qgis.waiting import wait_until
+from osgeo import gdal
+from qgis.core import Qgis, QgsApplication, QgsMimeDataUtils, QgsRasterLayer, QgsRectangle, QgsSettings, QgsVectorLayer
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QMimeData, QPointF, Qt, QUrl
+from qgis.PyQt.QtGui import QDropEvent
+
+
+@pytest.fixture
+def panel(qgis_iface, project, tmp_path):
+    QgsSettings().setValue("aftermap/results_folder", str(tmp_path / "results"))
+    qgis_iface.messageBar().clear_messages()
+    panel = DropPanel(qgis_iface, project, print, print)
+    yield panel
+    panel.stop()
+    sip.delete(panel)
+    QgsSettings().remove("aftermap")
+
+
+@pytest.fixture
+def errors(qgis_iface):
+    return lambda: qgis_iface.messageBar().get_messages(Qgis.MessageLevel.Critical)
+
+
+def drop(panel, data):
+    offered = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction
+    event = QDropEvent(QPointF(), offered, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier)
+    panel.dropEvent(event)
+    wait_until(lambda: not QgsApplication.taskManager().tasks())
+    return event
+
+
+def files(*paths):
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+    return data
+
+
+def layers(*given):
+    return QgsMimeDataUtils.encodeUriList([QgsMimeDataUtils.Uri(layer) for layer in given])
+
+
+def finish(panel):
+    wait_until(lambda: all(run.state not in (State.WAITING, State.RUNNING) for run in panel.rows))
+    return list(panel.rows)
+
+
+def look_at(canvas, layer, west, south, side):
+    canvas.setDestinationCrs(layer.crs())
+    canvas.setExtent(QgsRectangle(west, south, west + side, south + side))
+    return canvas.extent()
+
+
+def test_a_dropped_file_becomes_a_styled_group_and_never_replaces_an_earlier_result(panel, scenes, project, tmp_path):
+    for _ in range(2):
+        drop(panel, files(scenes / "hills.tif", scenes / "hills.tif.aux.xml"))
+        assert panel.form.summary.text() == "hills: 0.80 m pixels, 38 ha\nTime: about 5 s"
+        panel.form.run.click()
+    first, second = finish(panel)
+    assert len(project.mapLayersByName("hills")) == 1
+    for run, name in ((first, "hills_landslides"), (second, "hills_landslides_2")):
+        result, area = (node.layer() for node in project.layerTreeRoot().findGroup(name).findLayers())
+        assert (result.id(), result.name(), area.name()) == (run.result_id, "Landslides", "Analysed area")
+        assert panel.rows[run].status.text() == f"Landslides: {result.featureCount()}. Analysed: 38 ha."
+        assert find_after(result, project).name() == "hills"
+        reopened = QgsVectorLayer(f"{tmp_path}/results/{name}.gpkg|layername=landslides")
+        assert reopened.renderer().symbol().color().getRgb() == (255, 110, 0, 70)
+
+
+def test_a_queue_goes_on_after_a_failure_and_a_cancel(panel, scenes, project, tmp_path, errors):
+    names = ("big.tif", "bgrn.tif", "hills.tif", "hills.tif", "hills.tif")
+    images = [project.addMapLayer(QgsRasterLayer(str(scenes / name), f"<b>{n}")) for n, name in enumerate(names)]
+    assert drop(panel, layers(*images)).dropAction() == Qt.DropAction.CopyAction
+    panel.form.run.click()
+    running, _, waiting, _, _ = panel.rows.values()
+    waiting.cancel.click()
+    project.removeMapLayer(images[3])
+    wait_until(lambda: running.run.percent > 0)
+    running.cancel.click()
+    runs = finish(panel)
+    assert [run.state.name for run in runs] == ["CANCELLED", "FAILED", "CANCELLED", "FAILED", "DONE"]
+    assert "which is red" in panel.rows[runs[1]].status.text()
+    assert "has left the project" in errors()[1]
+    assert "&lt;b&gt;1" in errors()[0]
+    assert [path.name for path in (tmp_path / "results").glob("*.gpkg")] == ["_b_4_landslides.gpkg"]
+    panel.rows[runs[1]].again.click()
+    assert panel.form.images == [images[1]]
+
+
+def test_the_map_extent_limits_the_estimate_and_the_run(panel, scenes, project, qgis_canvas):
+    drop(panel, files(scenes / "hills.tif"))
+    image = panel.form.images[0]
+    look_at(qgis_canvas, image, WEST - 5000, NORTH, 100)
+    panel.form.in_view.setChecked(True)
+    assert (panel.form.summary.text(), panel.form.run.isEnabled()) == ("hills: outside the map extent.", False)
+    seen = look_at(qgis_canvas, image, WEST + 200, NORTH - 400, 150).intersect(image.extent()).area()
+    wait_until(panel.form.run.isEnabled)
+    assert f"{seen / 1e4:.1f} ha" in panel.form.summary.text()
+    panel.form.run.click()
+    assert finish(panel)[0].figures["ANALYSED_M2"] == pytest.approx(seen, rel=0.02)
+
+
+def test_a_web_layer_from_the_browser_is_held_to_the_map_extent(panel, closed_port, qgis_canvas):
+    uri = QgsMimeDataUtils.Uri()
+    uri.layerType, uri.providerKey, uri.name = "raster", "wms", "Tiles"
+    uri.uri = f"type=xyz&zmax=19&url=http://127.0.0.1:{closed_port}/{{z}}/{{x}}/{{y}}.png"
+    drop(panel, QgsMimeDataUtils.encodeUriList([uri]))
+    view = look_at(qgis_canvas, panel.form.images[0], 0, 8_400_000, 2000)  # At 60° north a map metre is half a metre.
+    panel.form.metres.setValue(2)
+    assert panel.form.in_view.isChecked() and not panel.form.in_view.isEnabled()
+    assert f"2.0 m pixels, {view.area() / 4e6:.1f} km²" in panel.form.summary.text()
+    (run,) = panel.form.plan().runs
+    assert run.options["RESOLUTION"] == 2
+
+
+def test_what_cannot_be_opened_is_named_and_the_rest_is_kept(panel, scenes, tmp_path, errors):
+    (tmp_path / "notes.tif").write_text("hello")
+    drop(panel, files(tmp_path / "notes.tif", scenes / "picture.png", scenes / "hills.tif"))
+    assert "notes cannot be opened" in errors()[0]
+    assert "picture: its place is unknown" in panel.form.summary.text()
+    assert [run.name for run in panel.form.plan().runs] == ["hills"]
+
+
+def test_two_dates_are_offered_for_damage_but_their_order_is_never_guessed(panel, scenes, project, tmp_path):
+    one, other = (shutil.copy(scenes / "hills.tif", tmp_path / name) for name in ("a.tif", "b.tif"))
+    footprints = analysed(project, box(0, 0, 10))
+    drop(panel, files(one, other))
+    assert panel.form.goal.currentIndex() == Goal.DAMAGE
+    assert not panel.form.run.isEnabled()
+    drop(panel, layers(footprints))
+    after, before = panel.form.images
+    panel.form.before.setLayer(before)
+    panel.form.after.setLayer(after)
+    assert panel.form.plan().runs[0].layers == {"PRE": before.id(), "POST": after.id(), "FOOTPRINTS": footprints.id()}
+    project.addMapLayer(QgsRasterLayer(str(scenes / "hills.tif"), "c"))
+    project.removeMapLayer(before)
+    assert panel.form.before.currentLayer() is None
+
+
+def test_neighbouring_tiles_are_queued_not_compared(panel, scenes, tmp_path):
+    for name, left in (("west.tif", 0), ("east.tif", 350)):
+        gdal.Translate(str(tmp_path / name), str(scenes / "hills.tif"), srcWin=[left, 0, 400, 400])
+    drop(panel, files(tmp_path / "west.tif", tmp_path / "east.tif"))
+    assert [run.algorithm for run in panel.form.plan().runs] == [LANDSLIDES] * 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "known"),
+    [
+        ("town_PRE.tif", "town-post2.tif", True),
+        ("z_2023-12-30.tif", "a_20240102.tif", True),
+        ("before/image.tif", "after/image.tif", True),
+        ("preview.tif", "poster.tif", False),
+        ("03-04-2024.tif", "04-03-2024.tif", False),
+    ],
+)
+def test_the_order_of_two_dates(project, before, after, known):
+    pair = tuple(project.addMapLayer(QgsVectorLayer("None", Path(name).stem, "memory")) for name in (before, after))
+    for layer, name in zip(pair, (before, after)):
+        layer.setDataSource(f"/imagery/{name}", Path(name).stem, "gdal")
+    assert in_order(*pair) == in_order(*pair[::-1]) == (pair if known else None)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
+def test_resolution_and_area_are_on_the_ground(scenes, project, tmp_path, crs):
+    gdal.Warp(str(tmp_path / "warped.tif"), str(scenes / "hills.tif"), dstSRS=crs)
+    measures = measure(project.addMapLayer(QgsRasterLayer(str(tmp_path / "warped.tif"))), [], 1)
+    assert measures == pytest.approx((0.8, 614.4**2), rel=0.02)
+
+
+def test_the_estimate_follows_this_computers_pace(panel, scenes):
+    drop(panel, files(scenes / "big.tif"))
+    assert panel.form.summary.text().endswith("about 10 s")
+    learn_pace(LANDSLIDES, 29, 600)
+    panel.form.adapt.setChecked(True)
+    assert panel.form.summary.text().endswith("about 11 min")
