@@ -11,14 +11,14 @@ from rasterio.errors import RasterioError
 from ..models.errors import InputError
 from .grid import Box
 from .options import Raster
-from .sources import file_name, unreadable_raster
+from .sources import file_name, raster_address, unreadable_raster
 
 
 class Band:
     def __init__(self, raster: Raster, role: str) -> None:
-        self._path, self.name = raster.path, file_name(raster.path)
+        self._path, self.name, self._nodata = raster.path, file_name(raster.path), raster.nodata
         try:
-            self.dataset = rasterio.open(raster.path)
+            self.dataset = rasterio.open(raster_address(raster.path))
         except RasterioError as error:
             raise unreadable_raster(raster.path) from error
         if self.dataset.count not in (1, 2):  # A second band may be alpha.
@@ -32,12 +32,16 @@ class Band:
 
     def read(self, box: Box, shape: tuple[int, int] | None = None) -> np.ndarray:
         """NaN where there is no data."""
+        # GDAL does not know a value that the user assigned, and would average it in.
+        resampling = Resampling.average if self._nodata is None else Resampling.nearest
         try:
             values = self.dataset.read(
-                1, window=box.within(self.box), out_shape=shape, masked=True, resampling=Resampling.average
+                1, window=box.within(self.box), out_shape=shape, masked=True, resampling=resampling
             )
         except RasterioError as error:
             raise unreadable_raster(self._path) from error
+        if self._nodata is not None:
+            values = np.ma.masked_equal(values, self._nodata)
         return values.astype(float).filled(np.nan) * self.dataset.scales[0] + self.dataset.offsets[0]
 
     def close(self) -> None:

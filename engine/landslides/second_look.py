@@ -18,7 +18,7 @@ from ..grid import Block, Box
 _CELL = 256
 # With this margin before a cell, and the rest of a stride after it, the passes are a third of a stride apart.
 _LEAD = 43
-_UNSURE_LOGIT, _UNSURE_SHARE = 0.5, 0.015
+_UNSURE_LOGIT, _UNSURE_SHARE = 0.5, 0.01
 
 
 def look_again(

@@ -3,6 +3,7 @@ import pyproj
 import pytest
 import shapely
 from affine import Affine
+from aftermap.engine.options import Raster
 from aftermap.models.errors import InputError
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.synthetic import UTM, placed, write_raster
@@ -64,3 +65,9 @@ def test_filters_that_cannot_work_are_refused(hills, mapped, tmp_path):
         mapped(hills.path, dem=write_raster(tmp_path / "dem.tif", hills.rgb[..., :1], elsewhere))
     with pytest.raises(InputError, match="not a DEM"):
         mapped(hills.path, dem=hills.path)
+
+
+def test_a_nodata_value_that_the_user_gave_the_dem_is_not_flat_ground(hills, plain, mapped, tmp_path):
+    dem = str(write_raster(tmp_path / "dem.tif", np.zeros((70, 70, 1), np.int16), placed(10)))
+    assert mapped(hills.path, dem=dem).count == 0
+    assert mapped(hills.path, dem=Raster(dem, nodata=0)).count == plain.count
