@@ -8,7 +8,7 @@ from typing import Any
 from qgis.core import Qgis, QgsMapLayer, QgsProject, QgsProviderRegistry, QgsRasterLayer, QgsVectorLayer
 from qgis.gui import QgsDockWidget
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import Qt, pyqtSlot
 from qgis.PyQt.QtGui import QDropEvent
 from qgis.PyQt.QtWidgets import QFileDialog, QFrame, QPushButton, QScrollArea, QVBoxLayout, QWidget
 
@@ -16,6 +16,7 @@ from ..processing_provider.translation import tr
 from .background import Errand, stop_task
 from .dropped import Dropped, dropped_files, open_layers, read_drop
 from .engine_setup import ensure_engine
+from .imagery import in_order, is_web
 from .notices import complain, plain_label
 from .run_form import RunForm
 from .run_plan import Goal
@@ -33,9 +34,11 @@ class DropPanel(QgsDockWidget):
         self.setAcceptDrops(True)
         self._iface, self._project, self._review, self._report = iface, project, review, report
         self._opening: list[Errand] = []
+        self._planned: list[Run] = []
         self.rows: dict[Run, RunRow] = {}
         self.queue = RunQueue(project, self)
         self.queue.changed.connect(self._show_run)
+        project.layersRemoved.connect(self._drop_rows)
 
         self.target = QFrame(objectName="target")
         self.target.setStyleSheet("#target { border: 2px dashed palette(mid); border-radius: 6px }")
@@ -96,23 +99,35 @@ class DropPanel(QgsDockWidget):
         if refused := [layer.name() for layer in layers if layer not in images + polygons]:
             text = tr("{names} cannot be opened as imagery or footprints; check the file, or add it to QGIS first.")
             complain(self._iface, text.format(names=", ".join(refused)))
-        self._project.addMapLayers([layer for layer in images + polygons if not self._project.mapLayer(layer.id())])
+        # Each goes on top, and the one from after the event should be the one in sight.
+        stacked = (len(images) == 2 and in_order(*images)) or images
+        for layer in (*stacked, *polygons):
+            self._project.addMapLayer(layer)
         if images:
+            self._bring_into_view(images[0])
             self.form.show_images(self.form.images + images)
         if polygons:
             self.form.footprints.setLayer(polygons[0])
+
+    def _bring_into_view(self, image: QgsRasterLayer) -> None:
+        canvas = self._iface.mapCanvas()
+        place = canvas.mapSettings().layerExtentToOutputExtent(image, image.extent())
+        if not is_web(image) and not place.intersects(canvas.extent()):
+            canvas.zoomToFeatureExtent(place)
 
     def offer(self, images: list[QgsRasterLayer], damage: bool) -> None:
         self.form.show_images(images, Goal.DAMAGE if damage else Goal.LANDSLIDES)
 
     def _run(self) -> None:
+        self._planned = self.form.plan().runs
         ensure_engine(self._iface, self._queue_plan)
 
     def _queue_plan(self) -> None:
         """Perhaps minutes after the click, if the engine had to be set up."""
-        if sip.isdeleted(self):
+        runs, self._planned = self._planned, []
+        if sip.isdeleted(self) or not runs:
             return
-        for index, run in enumerate(self.form.plan().runs):
+        for index, run in enumerate(runs):
             self._add_row(run, index)
             self.queue.add(run)
         self.form.show_images([])
@@ -121,8 +136,8 @@ class DropPanel(QgsDockWidget):
         row = self.rows[run] = RunRow(run)
         row.cancel.clicked.connect(lambda: self.queue.cancel(run))
         row.again.clicked.connect(lambda: self._offer_again(run))
-        row.review.clicked.connect(lambda: self._with_result(run, self._review))
-        row.report.clicked.connect(lambda: self._with_result(run, self._report))
+        row.review.clicked.connect(lambda: self._review(self._project.mapLayer(run.result_id)))
+        row.report.clicked.connect(lambda: self._report(self._project.mapLayer(run.result_id)))
         self._runs.insertWidget(index, row)
 
     def _show_run(self, run: Run) -> None:
@@ -139,13 +154,10 @@ class DropPanel(QgsDockWidget):
         self.form.footprints.setLayer(self._project.mapLayer(run.layers.get("FOOTPRINTS", "")))
         self.rows.pop(run).deleteLater()
 
-    def _with_result(self, run: Run, then: WithResult) -> None:
-        if (result := self._project.mapLayer(run.result_id)) is not None:
-            then(result)
-        else:
-            complain(
-                self._iface, tr("That result has left the project; its file is in {folder}.").format(folder=run.folder)
-            )
+    @pyqtSlot("QStringList")
+    def _drop_rows(self, layer_ids: list[str]) -> None:
+        for run in [run for run in self.rows if run.result_id in layer_ids]:
+            self.rows.pop(run).deleteLater()
 
     def stop(self) -> None:
         self.queue.stop()

@@ -12,7 +12,6 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtWidgets import QDialog
 
-from ..processing_provider.report_layout import editable_layout
 from ..processing_provider.results import ResultKind, find_after, find_analysed_area, find_before, result_kind
 from ..processing_provider.translation import tr
 from .notices import complain
@@ -66,6 +65,8 @@ class Forms:
         self._show(*training_inputs(result, QgsProject.instance()))
 
     def edit_layout(self) -> None:
+        from ..processing_provider.report_layout import editable_layout
+
         self._iface.openLayoutDesigner(editable_layout(QgsProject.instance()))
 
     def _show(self, algorithm: str, parameters: dict[str, Any]) -> QDialog:

@@ -19,6 +19,8 @@ from qgis.core import (
     QgsReferencedRectangle,
 )
 
+_BEFORE, _AFTER = "1", "2"  # They sort as dates do.
+
 
 class Measures(NamedTuple):
     metres: float  # on the ground, for one pixel
@@ -80,10 +82,14 @@ def in_order(first: QgsRasterLayer, second: QgsRasterLayer) -> tuple[QgsRasterLa
     return None
 
 
+def is_named_before(layer: QgsRasterLayer) -> bool:
+    return _side_of_event(layer.name()) == _BEFORE
+
+
 def _side_of_event(text: str) -> str:
     words = set(re.findall(r"[^\W\d_]+", text.lower()))
     before, after = words & {"pre", "before"}, words & {"post", "after"}
-    return "" if bool(before) == bool(after) else "1" if before else "2"
+    return "" if bool(before) == bool(after) else _BEFORE if before else _AFTER
 
 
 def _date(text: str) -> str:

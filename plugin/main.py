@@ -9,6 +9,7 @@ from qgis.PyQt.QtCore import QLocale, QTranslator
 
 from ..engine.jobs.common import RESOURCES
 from ..processing_provider.provider import AftermapProvider
+from ..processing_provider.shipped_models import complete_models
 
 if TYPE_CHECKING:
     from .desktop import Desktop
@@ -28,8 +29,7 @@ class AftermapPlugin:
                 QgsApplication.installTranslator(self._translator)
             self._provider = AftermapProvider()
             QgsApplication.processingRegistry().addProvider(self._provider)
-            # The shipped models can find the provider's algorithms only now.
-            self._provider.refreshAlgorithms()
+            complete_models(self._provider)
 
     def initGui(self) -> None:
         from .desktop import Desktop

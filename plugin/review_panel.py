@@ -70,7 +70,7 @@ class ReviewPanel(QgsDockWidget):
         self.feature.setStyleSheet("font-weight: bold")
         self.verdicts = [
             self._button(tr("Confirm (Enter)"), ReviewSession.confirm, Key.Key_Return),
-            self._button(tr("Reject (Delete)"), ReviewSession.reject, Key.Key_Delete),
+            self._button("", ReviewSession.reject, Key.Key_Delete),
         ]
         self.grades = [
             self._button(f"{place}  {grade_name(grade)}", partial(ReviewSession.confirm, grade=grade), key)
@@ -171,6 +171,8 @@ class ReviewPanel(QgsDockWidget):
         ):
             for button in buttons:
                 button.setEnabled(enabled)
+        # "Reject" alone could be read as "not damaged".
+        self.verdicts[1].setText(tr("Not a building (Delete)") if graded else tr("Not a landslide (Delete)"))
         self.save.setStyleSheet("font-weight: bold" if unsaved else "")
         self.progress.setText(describe_progress(session) if session else tr("Choose a result to review."))
         self.feature.setText("" if feature is None else describe_feature(feature, graded))

@@ -87,7 +87,7 @@ class ReviewSession(QObject):
         return self.layer.getFeature(self._current) if self.ready and self._current is not None else None
 
     def stop(self) -> None:
-        self._soon.stop()
+        self._soon.timeout.disconnect()
         stop_task(self._errand)
 
     @pyqtSlot(int)

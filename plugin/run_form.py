@@ -20,7 +20,7 @@ from qgis.PyQt.QtWidgets import (
 
 from ..processing_provider.translation import tr
 from ..processing_provider.web_layers import USUAL_METRES
-from .imagery import in_order, is_web, show_same_ground
+from .imagery import in_order, is_named_before, is_web, show_same_ground
 from .layer_picker import LayerPicker
 from .notices import plain_label
 from .result_files import choose_results_folder, results_folder
@@ -97,7 +97,9 @@ class RunForm(QWidget):
         self._ids = list(dict.fromkeys(layer.id() for layer in images))
         images = self.images
         pair = len(images) == 2 and show_same_ground(*images)
-        dates = in_order(*images) if len(images) == 2 else (None, images[0]) if len(images) == 1 else None
+        dates = in_order(*images) if len(images) == 2 else None
+        if len(images) == 1:
+            dates = (images[0], None) if is_named_before(images[0]) else (None, images[0])
         for picker, layer in zip((self.before, self.after), dates or (None, None)):
             picker.setLayer(layer)
         self.goal.setCurrentIndex((Goal.DAMAGE if pair else Goal.LANDSLIDES) if goal is None else goal)

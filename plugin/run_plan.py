@@ -12,7 +12,7 @@ from qgis.core import QgsMapLayer, QgsRasterLayer, QgsReferencedRectangle, QgsVe
 from ..processing_provider.remote_files import is_remote
 from ..processing_provider.translation import tr
 from ..processing_provider.wording import area, number, rounded
-from .imagery import bounds, is_web, measure
+from .imagery import bounds, in_order, is_web, measure
 from .runs import Run
 from .time_estimate import DAMAGE, LANDSLIDES, expected_seconds, megapixels, roughly
 
@@ -80,6 +80,8 @@ def plan_runs(choices: Choices) -> Plan:
     if len(lines) > _MOST_LINES:
         more = tr("… {count} of {all} images will be mapped.")
         lines[_MOST_LINES - 1 :] = [more.format(count=number(len(runs)), all=number(len(lines)))]
+    if choices.before and in_order(choices.before, choices.images[0]) == (choices.images[0], choices.before):
+        lines.append(tr("By their names, before and after are the wrong way round."))
     if runs:
         lines.append(
             (tr("Time: {time}, plus the download") if fetches else tr("Time: {time}")).format(time=roughly(seconds))

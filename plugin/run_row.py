@@ -45,6 +45,13 @@ class RunRow(QFrame):
                 State.FAILED: tr("Failed. Nothing was mapped."),
                 State.CANCELLED: tr("Cancelled. Nothing was written."),
             }[self.run.state]
-        found = tr("Buildings: {count}.") if self.run.algorithm == DAMAGE else tr("Landslides: {count}.")
-        analysed = tr("Analysed: {area}.").format(area=area(self.run.figures["ANALYSED_M2"]))
-        return f"{found.format(count=number(self.run.figures['COUNT']))} {analysed}"
+        figures = self.run.figures
+        if self.run.algorithm == DAMAGE:
+            found = tr("Buildings: {count}. Damaged or destroyed: {hit}. Possibly damaged: {unsure}.").format(
+                count=number(figures["COUNT"]),
+                hit=number(figures["DESTROYED"] + figures["DAMAGED"]),
+                unsure=number(figures["POSSIBLY_DAMAGED"]),
+            )
+        else:
+            found = tr("Landslides: {count}.").format(count=number(figures["COUNT"]))
+        return " ".join([found, tr("Analysed: {area}.").format(area=area(figures["ANALYSED_M2"]))])

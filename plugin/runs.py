@@ -162,6 +162,7 @@ class RunQueue(QObject):
         for source in self._context.layersToLoadOnCompletion():
             details = self._context.layerToLoadOnCompletionDetails(source)
             details.groupName, details.forceName = self._path.stem, True
+            details.name = f"{details.name}: {run.name}"  # Forms list layers without their groups.
         earlier = set(self._project.mapLayers())
         handleAlgorithmResults(self._algorithm, self._context, QgsProcessingFeedback())
         for layer_id, layer in self._project.mapLayers().items():

@@ -41,7 +41,7 @@ def report_texts(totals: Totals, title: str, credit: str, record: str, filtered:
     if filtered:
         caveat.append(tr("The layer is filtered: this is only a part of the result."))
     summary = [findings, *([estimate_sentence(totals.estimate)] if totals.estimate else []), coverage]
-    made_by = [line for line in record.splitlines() if line.startswith(("Automatic extraction", "Model:"))]
+    made_by = [line for line in record.splitlines() if line.startswith(("Automatic extraction", "Imagery:", "Model:"))]
     now = QDateTime.currentDateTimeUtc().toString("yyyy-MM-dd HH:mm")
     return {
         "aftermap_title": title,

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback, QgsProcessingModelAlgorithm
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingProvider,
+)
 from qgis.PyQt.QtGui import QIcon
 
 from ..engine.jobs.common import RESOURCES
@@ -24,12 +31,19 @@ _HEIGHTS = {"Landslides": 1, "Buildings": 1, "Roads not analysed": 2, "Buildings
 
 
 def shipped_models() -> list[QgsProcessingAlgorithm]:
-    """Add them last. They find Aftermap's algorithms only once the provider is in the registry."""
+    """Add them after the algorithms that they run."""
     return [
         ShippedModel("adapt_then_map", tr("Adapt, then map"), "adapt_landslide_model"),
         ShippedModel("damage_by_district", tr("Damage by district"), "assess_damage"),
         ShippedModel("landslide_impact", tr("Roads cut and buildings hit by landslides"), "map_landslides"),
     ]
+
+
+def complete_models(provider: QgsProcessingProvider) -> None:
+    """Call it once the provider is in the registry: until then, the models cannot find its algorithms."""
+    for algorithm in provider.algorithms():
+        if isinstance(algorithm, ShippedModel):
+            algorithm.initAlgorithm()
 
 
 class ShippedModel(QgsProcessingModelAlgorithm):
@@ -41,7 +55,8 @@ class ShippedModel(QgsProcessingModelAlgorithm):
         return type(self)(self._name, self._title, self._icon)
 
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
-        self.fromFile(str(FOLDER / f"{self._name}.model3"))
+        if QgsApplication.processingRegistry().providerById("aftermap"):
+            self.fromFile(str(FOLDER / f"{self._name}.model3"))
 
     def name(self) -> str:
         return self._name

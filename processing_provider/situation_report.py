@@ -8,12 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    QgsFeatureRequest,
-    QgsGeometry,
     QgsProcessing,
     QgsProcessingContext,
     QgsProcessingException,
-    QgsProcessingFeatureSource,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingParameterDefinition,
@@ -25,24 +22,10 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
     QgsProcessingParameterVectorLayer,
-    QgsProject,
-    QgsRasterLayer,
-    QgsReferencedRectangle,
-    QgsVectorLayer,
-    QgsVectorLayerFeatureSource,
 )
-from qgis.PyQt.QtXml import QDomDocument
 
-from ..engine.destinations import LayerPlace, check_destinations
-from ..models.errors import AftermapError, Cancelled, InputError, OutputError
+from ..models.errors import AftermapError, Cancelled
 from .base_algorithm import BaseAlgorithm, as_processing_errors
-from .main_thread import MainThread
-from .report_ground import Ground, box_around, frame_around
-from .report_layout import LAYOUT_NAME, TEMPLATE, as_template, export_report, map_millimetres, read_template
-from .report_map import district_layer, draw_map, result_layer, unseen_layer
-from .report_text import report_texts, shown_grades
-from .report_totals import count_result
-from .results import NOT_ANALYSED, ResultKind, find_after, find_analysed_area, grade_of, result_kind
 from .translation import tr
 
 Parameters = dict[str, Any]
@@ -106,73 +89,14 @@ class SituationReport(BaseAlgorithm):
     def prepareAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
+        from .report_run import ReportRun  # Not at QGIS's start.
+
         self._refusal = ""
         try:
-            self._prepare(parameters, context)
+            self._run = ReportRun(self, parameters, context)
         except AftermapError as error:
             self._refusal = str(error)  # Raised from here, `processing.run` would only say "There were errors".
         return True
-
-    def _prepare(self, parameters: Parameters, context: QgsProcessingContext) -> None:
-        self._main_thread = MainThread()
-        self._project = context.project() or QgsProject()
-        result = self.parameterAsVectorLayer(parameters, "INPUT", context)
-        kind = result_kind(result)
-        if kind is None:
-            raise InputError(tr("The result is not a layer of landslides or buildings from Aftermap; choose one."))
-        _require_crs(result)
-        self._kind, self._result = kind, QgsVectorLayerFeatureSource(result)
-        self._record, self._filtered = result.metadata().abstract(), bool(result.subsetString())
-        self._analysed = self._polygons(parameters, "ANALYSED_AREA", context) or self._area_beside(result, context)
-        self._districts = self._polygons(parameters, "DISTRICTS", context)
-        self._name_field = self.parameterAsString(parameters, "DISTRICT_NAME", context) if self._districts else ""
-        if self._districts and self._name_field and self._districts.fields().lookupField(self._name_field) < 0:
-            raise InputError(tr("The districts have no field {name}; choose another.").format(name=self._name_field))
-        imagery = self.parameterAsRasterLayer(parameters, "IMAGERY", context) or find_after(result, self._project)
-        self._imagery: QgsRasterLayer | None = imagery.clone() if imagery else None
-        self._title = self.parameterAsString(parameters, "TITLE", context)
-        self._credit = self.parameterAsString(parameters, "CREDIT", context) or _credit(imagery)
-        self._template = self._chosen_template(parameters, context)
-        self._millimetres = map_millimetres(self._template, self._project)
-        self._output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).absolute()
-        if self._output.suffix.lower() != ".pdf":
-            raise OutputError(tr("The report is written as a PDF; end its name in .pdf."))
-        check_destinations([LayerPlace(self._output, "")], [])
-
-    def _polygons(
-        self, parameters: Parameters, name: str, context: QgsProcessingContext
-    ) -> QgsProcessingFeatureSource | None:
-        if not parameters.get(name):
-            return None
-        source = self.parameterAsSource(parameters, name, context)
-        if source is None:
-            raise InputError(self.invalidSourceError(parameters, name))
-        _require_crs(source)
-        source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)  # They are mended.
-        return source
-
-    def _area_beside(self, result: QgsVectorLayer, context: QgsProcessingContext) -> QgsProcessingFeatureSource:
-        found = find_analysed_area(result, context.project())
-        if found is None:
-            raise InputError(
-                tr(
-                    "The analysed area of {layer} was not found, and a report must show where nothing was looked at; "
-                    "give it as 'Analysed area', under the advanced parameters."
-                ).format(layer=result.name())
-            )
-        # A copy, because the layer may leave the project during the run.
-        self._found_area = found.materialize(QgsFeatureRequest())
-        return self._polygons({"ANALYSED_AREA": self._found_area}, "ANALYSED_AREA", context)
-
-    def _chosen_template(self, parameters: Parameters, context: QgsProcessingContext) -> QDomDocument:
-        if path := self.parameterAsFile(parameters, "TEMPLATE", context):
-            return read_template(Path(path))
-        name = self.parameterAsString(parameters, "LAYOUT", context)
-        if layout := self._project.layoutManager().layoutByName(name or LAYOUT_NAME):
-            return as_template(layout)
-        if name:
-            raise InputError(tr("The project has no layout named {name}; choose another.").format(name=name))
-        return read_template(TEMPLATE)
 
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -180,49 +104,5 @@ class SituationReport(BaseAlgorithm):
         if self._refusal:
             raise QgsProcessingException(self._refusal)
         with as_processing_errors(), suppress(Cancelled), tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
-            return self._report(context, feedback, Path(scratch) / "map.bmp")
+            return self._run.write(context, feedback, Path(scratch) / "map.bmp")
         return {}
-
-    def _report(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback, picture: Path) -> Parameters:
-        ground = Ground.under(self._analysed, context.transformContext(), feedback)
-        analysed = ground.union(self._analysed)
-        features = list(ground.features(self._result))
-        graded = self._kind is ResultKind.BUILDINGS
-        # Footprints far beyond the imagery are counted, but must not shrink the map.
-        found = [feature for feature in features if not graded or grade_of(feature) != NOT_ANALYSED]
-        if found and not any(analysed.boundingBoxIntersects(feature.geometry()) for feature in found):
-            raise InputError(tr("The result lies outside the analysed area; choose the layer that was made with it."))
-        shape = self._millimetres.width() / self._millimetres.height()
-        frame = frame_around(box_around(analysed.boundingBox(), found), shape)
-        reach = box_around(frame, features)
-        districts = ground.districts(self._districts, self._name_field, reach) if self._districts else []
-        totals = count_result(self._kind, features, ground, analysed, frame, districts)
-        feedback.setProgress(40)
-
-        shapes = ((feature.geometry(), (graded and grade_of(feature)) or "") for feature in features)
-        page = QgsGeometry.fromRect(frame.buffered(frame.width() / 100))
-        layers = [
-            district_layer((district.shape, district.name) for district in districts),
-            result_layer(self._kind, shown_grades(totals), shapes),
-            unseen_layer([(page.difference(analysed), "")]),
-        ]
-        draw_map(layers + ([self._imagery] if self._imagery else []), ground, frame, self._millimetres, picture)
-        feedback.setProgress(80)
-        if feedback.isCanceled():
-            raise Cancelled
-
-        texts = report_texts(totals, self._title, self._credit, self._record, self._filtered)
-        placed = QgsReferencedRectangle(frame, ground.crs)
-        self._main_thread.call(
-            lambda: export_report(self._template, self._project, picture, placed, totals, texts, self._output), feedback
-        )
-        return {"OUTPUT": str(self._output), "COUNT": totals.whole.count, "REVIEWED": totals.whole.reviewed}
-
-
-def _require_crs(layer: QgsVectorLayer | QgsProcessingFeatureSource) -> None:
-    if not layer.sourceCrs().isValid():
-        raise InputError(tr("{layer} has no CRS; assign one to the layer.").format(layer=layer.sourceName()))
-
-
-def _credit(imagery: QgsRasterLayer | None) -> str:
-    return ("; ".join(imagery.metadata().rights()) or imagery.name()) if imagery else ""

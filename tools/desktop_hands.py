@@ -115,7 +115,7 @@ def named(kind: type, name: str) -> Any:
     return iface.mainWindow().findChild(kind, name)
 
 
-def shown(kind: type) -> Any:
+def shown(kind: type[QWidget]) -> Any:
     return next((each for each in QApplication.topLevelWidgets() if isinstance(each, kind) and each.isVisible()), None)
 
 

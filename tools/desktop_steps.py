@@ -40,7 +40,7 @@ def first_hour(given: dict[str, str], noted: dict[str, Any]) -> Steps:
     yield from _look(pictures / "1_dropped.png")
     yield from click(panel.form.run)
     yield from _set_up_engine(given["engine"], pictures)
-    row, landslides = yield from _result(panel, 1)
+    row, landslides = yield from _result(panel)
     expect(landslides.featureCount() > 5, "landslides")
     expect(landslides.renderer().symbol().color().getRgb() == (255, 110, 0, 70), "the landslides' style")
     yield from _look(pictures / "3_landslides.png")
@@ -48,7 +48,7 @@ def first_hour(given: dict[str, str], noted: dict[str, Any]) -> Steps:
     yield from _report(row, pictures, "5_landslide_report")
     noted["landslides"] = landslides.featureCount()
 
-    QgsProject.instance().clear()
+    iface.newProject(False)
     named(QDockWidget, "aftermapReviewPanel").hide()
     yield from _damage(panel, imagery, pictures, noted)
     yield from _reload(imagery)
@@ -79,9 +79,9 @@ def _set_up_engine(engine: str, pictures: Path) -> Steps:
     yield from click(dialog.from_folder if Path(engine).is_dir() else dialog.existing)
 
 
-def _result(panel: Any, count: int) -> Steps:
-    yield from until(lambda: len(panel.rows) == count and list(panel.rows)[-1].result_id, "a result", 3000)
-    run, row = list(panel.rows.items())[-1]
+def _result(panel: Any) -> Steps:
+    yield from until(lambda: any(run.result_id for run in panel.rows), "a result", 3000)
+    ((run, row),) = panel.rows.items()
     return row, QgsProject.instance().mapLayer(run.result_id)
 
 
@@ -126,6 +126,7 @@ def _damage(panel: Any, imagery: Path, pictures: Path, noted: dict[str, Any]) ->
     before, after = (iface.addRasterLayer(str(imagery / f"{name}.tif"), name) for name in ("town_before", "town_after"))
     tree = iface.layerTreeView().viewport()
     yield from pause(1)
+    iface.mapCanvas().zoomToFullExtent()
     yield from _context_menu(tree, after, pictures)
     expect(panel.form.after.currentLayer() is after, "the context menu to fill the panel")
     yield from drag(tree, _place_in_tree(before), panel.target)
@@ -133,12 +134,13 @@ def _damage(panel: Any, imagery: Path, pictures: Path, noted: dict[str, Any]) ->
     expect(panel.form.before.currentLayer() is before, "the dates to be told apart")
     yield from _look(pictures / "7_pair.png")
     yield from click(panel.form.run)
-    row, buildings = yield from _result(panel, 2)
+    row, buildings = yield from _result(panel)
     expect(buildings.renderer().classAttribute() == "damage_gra", "the buildings' style")
     yield from _look(pictures / "8_damage.png")
 
     review = yield from _open_review(row)
     first = review.session.current.id()
+    iface.mapCanvas().zoomToFullExtent()
     yield from _look(pictures / "9_review_damage.png")
     yield from press("2")
     expect(buildings.getFeature(first)["damage_gra"] == "Damaged", "the key 2 to regrade")

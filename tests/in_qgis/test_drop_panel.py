@@ -71,11 +71,13 @@ def test_a_dropped_file_becomes_a_styled_group_and_never_replaces_an_earlier_res
     assert len(project.mapLayersByName("hills")) == 1
     for run, name in ((first, "hills_landslides"), (second, "hills_landslides_2")):
         result, area = (node.layer() for node in project.layerTreeRoot().findGroup(name).findLayers())
-        assert (result.id(), result.name(), area.name()) == (run.result_id, "Landslides", "Analysed area")
+        assert (result.id(), result.name(), area.name()) == (run.result_id, "Landslides: hills", "Analysed area: hills")
         assert panel.rows[run].status.text() == f"Landslides: {result.featureCount()}. Analysed: 38 ha."
         assert find_after(result, project).name() == "hills"
         reopened = QgsVectorLayer(f"{tmp_path}/results/{name}.gpkg|layername=landslides")
         assert reopened.renderer().symbol().color().getRgb() == (255, 110, 0, 70)
+    project.removeMapLayer(first.result_id)
+    assert list(panel.rows) == [second]
 
 
 def test_a_queue_goes_on_after_a_failure_and_a_cancel(panel, scenes, project, tmp_path, errors):
