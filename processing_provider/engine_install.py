@@ -95,7 +95,7 @@ def _build(build: str, files: Path, place: Path, feedback: QgsProcessingFeedback
     work.mkdir()
     program = _unpack_uv(files / pins.pop("uv").file, work)
     standalone = pins.pop("cpython")
-    (work / "pythons.json").write_text(json.dumps(_catalogue(standalone, build, files)), encoding="utf-8")
+    (work / "pythons.json").write_text(json.dumps(python_catalogue(standalone, build, files)), encoding="utf-8")
     (work / "wheels.txt").write_text(
         "".join(
             f"{pin.project} @ {(files / pin.file).as_uri()} --hash=sha256:{checksum(pin, files)}\n"
@@ -109,7 +109,7 @@ def _build(build: str, files: Path, place: Path, feedback: QgsProcessingFeedback
     }
     environment |= {
         "UV_PYTHON_INSTALL_DIR": str(place / "python"),
-        "UV_PYTHON_DOWNLOADS_JSON_URL": str(work / "pythons.json"),
+        "UV_PYTHON_DOWNLOADS_JSON_URL": (work / "pythons.json").as_uri(),
     }
     uv = [str(program), "--offline", "--no-config", "--no-progress", "--cache-dir", str(work / "cache")]
     python = python_in(place)
@@ -140,7 +140,7 @@ def _unpack_uv(wheel: Path, folder: Path) -> Path:
     return program
 
 
-def _catalogue(standalone: Pin, build: str, files: Path) -> dict[str, object]:
+def python_catalogue(standalone: Pin, build: str, files: Path) -> dict[str, object]:
     """uv's list of the Pythons that it may install, cut down to ours."""
     system, family, libc = _UV_SYSTEMS[build.partition("-")[0]]
     entry = {"name": "cpython", "arch": {"family": family, "variant": None}, "os": system, "libc": libc}

@@ -53,7 +53,7 @@ def fetch_tiles(provider: QgsRasterDataProvider, canvas: Canvas, path: Path, fee
     kind, count = (Qgis.DataType.Byte, 4) if is_picture else (Qgis.DataType.Float32, 1)
     writer = QgsRasterFileWriter(str(path))
     layout = ["PHOTOMETRIC=RGB", "ALPHA=YES", "INTERLEAVE=BAND"] if is_picture else []
-    set_options = getattr(writer, "setCreationOptions", writer.setCreateOptions)  # Renamed in QGIS 3.44.
+    set_options = getattr(writer, "setCreationOptions", None) or writer.setCreateOptions  # Renamed in QGIS 3.44.
     set_options(["TILED=YES", "BIGTIFF=YES", "SPARSE_OK=YES", *layout])
     size = canvas.pixels.width(), canvas.pixels.height()
     file = writer.createMultiBandRaster(kind, *size, canvas.extent, canvas.crs, count)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
 from urllib.parse import quote, urlsplit
-from urllib.request import getproxies
 
 from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsProcessingUtils
 from qgis.PyQt.QtNetwork import QNetworkProxy
@@ -26,6 +26,8 @@ def _proxy() -> dict[str, str]:
     manager = QgsNetworkAccessManager.instance()
     proxy = manager.fallbackProxy()
     if manager.useSystemProxy():
+        from urllib.request import getproxies  # Slow to import, and this module loads when QGIS starts.
+
         return {f"{scheme}_proxy": address for scheme, address in getproxies().items()}
     if proxy.type() not in _SCHEMES or not proxy.hostName():
         return {}
@@ -39,6 +41,9 @@ def _certificates() -> dict[str, str]:
     manager = QgsApplication.authManager()
     if manager.isDisabled() or not (manager.databaseCAs() or manager.extraFileCAs()):
         return {}
-    bundle = Path(QgsProcessingUtils.tempFolder()) / "aftermap-authorities.pem"
-    write_text(bundle, manager.trustedCaCertsPemText().data().decode())
+    trusted = b"".join(sorted(each.toPem().data() for each in manager.trustedCaCertsCache()))
+    # Named for its content, so that a change of trust starts a new worker.
+    bundle = Path(QgsProcessingUtils.tempFolder()) / f"aftermap-{hashlib.sha256(trusted).hexdigest()[:12]}.pem"
+    if not bundle.exists():
+        write_text(bundle, trusted.decode())
     return dict.fromkeys(("GDAL_CURL_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"), str(bundle))

@@ -2,6 +2,7 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,9 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtNetwork import QSslCertificate
 
 ENGINE = os.environ["AFTERMAP_PYTHON"]
+# pytest-qgis keeps its profile from run to run, and a certificate that a test trusted must not stay in it.
+AUTHORITIES = tempfile.TemporaryDirectory()
+os.environ["QGIS_AUTH_DB_DIR_PATH"] = AUTHORITIES.name
 
 SCENES = """
 import sys, cv2, numpy
@@ -163,9 +167,9 @@ def trust(certificate):
         assert manager.rebuildCaCertsCache() and manager.rebuildTrustedCaCertsCache()
 
     yield lambda: (manager.storeCertAuthority(authority), rebuild())
-    if manager.existsCertAuthority(authority):
-        manager.removeCertAuthority(authority)
-        rebuild()
+    for each in manager.databaseCAs():
+        assert manager.removeCertAuthority(each)
+    rebuild()
 
 
 @pytest.fixture

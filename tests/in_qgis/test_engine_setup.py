@@ -1,6 +1,7 @@
 """The real uv and a real Python, from a mirror on loopback. Tiny wheels stand for the engine's packages."""
 
 import hashlib
+import json
 import os
 import platform
 import shutil
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import processing
 import pytest
@@ -16,6 +17,7 @@ from aftermap.models.errors import AftermapError
 from aftermap.plugin.engine_setup import SetupDialog, engine_actions, ensure_engine
 from aftermap.processing_provider import engine_pins, settings
 from aftermap.processing_provider.diagnostics import diagnostics
+from aftermap.processing_provider.engine_install import python_catalogue
 from aftermap.processing_provider.engine_pins import BUILDS, builds_here, pins_for
 from aftermap.processing_provider.interpreter import existing_interpreter, python_in
 from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback, QgsSettings
@@ -369,6 +371,18 @@ def test_the_shipped_pins_are_the_tested_releases(build):
     assert all(len(pin.sha256) == 64 for pin in pins.values() if not pin.source.startswith("torch/"))
     assert ("nvidia-cublas" in pins or "+cu" in pins["torch"].file) == build.endswith("cuda")
     assert {"uv", "cpython"} < set(pins)
+
+
+@pytest.mark.parametrize("build", ["windows-cpu", "linux-cpu", "macos"])
+def test_uv_knows_each_systems_python_by_the_name_that_we_give_it(build, tmp_path):
+    def offered(*catalogue):
+        command = [UV, "--offline", "python", "list", "--only-downloads", "--all-platforms", "--all-arches"]
+        listed = json.loads(subprocess.check_output([*command, "--output-format", "json", *catalogue], env={}))
+        return {unquote(each["url"]).rpartition("/")[2]: each["key"] for each in listed}
+
+    (pin,) = (pin for pin in pins_for(build) if pin.project == "cpython")
+    (tmp_path / "pythons.json").write_text(json.dumps(python_catalogue(pin, build, tmp_path)))
+    assert offered("--python-downloads-json-url", tmp_path / "pythons.json") == {pin.file: offered()[pin.file]}
 
 
 class Desktop:

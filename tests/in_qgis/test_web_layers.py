@@ -7,11 +7,13 @@ import processing
 import pytest
 from osgeo import gdal
 from qgis.core import (
+    QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsFeature,
     QgsGeometry,
     QgsPointXY,
+    QgsProcessingAlgRunnerTask,
     QgsProcessingException,
     QgsProject,
     QgsRasterLayer,
@@ -19,6 +21,7 @@ from qgis.core import (
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtTest import QTest
 
 HALF_WORLD = math.pi * 6378137
 # Three tiles a side, at a zoom whose pixels are 0.8 m on the ground at this latitude.
@@ -223,6 +226,24 @@ def test_cancel_while_fetching_leaves_nothing(site, feedback, tmp_path, monkeypa
     assert len(set(site.requests)) < 100 and not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("stalled", [False, True])
+def test_a_task_fetches_and_can_be_cancelled_while_the_server_hangs(
+    site, expected, context, feedback, tmp_path, stalled
+):
+    site.reset({f"{COLUMN}/{ROW}.png": "stall"} if stalled else {})
+    layer = context.project().addMapLayer(QgsRasterLayer(xyz(site, key=f"task{stalled}"), "Hills", "wms"))
+    algorithm = QgsApplication.processingRegistry().algorithmById("aftermap:map_landslides")
+    parameters = {"INPUT": layer.id(), "EXTENT": extent(), "OUTPUT": str(tmp_path / "out.gpkg")}
+    task, ended = QgsProcessingAlgRunnerTask(algorithm, parameters, context, feedback), []
+    task.executed.connect(lambda _, results: ended.append(results))
+    QgsApplication.taskManager().addTask(task)
+    while not ended:
+        if stalled and any(f"{COLUMN}/{ROW}.png" in request for request in site.requests):
+            feedback.cancel()
+        QTest.qWait(50)
+    assert ended[0].get("COUNT") == (None if stalled else expected["COUNT"])
+
+
 @pytest.mark.parametrize("prefix", ["", "/vsicurl/"])
 def test_a_cog_is_read_in_part(site, expected, prefix):
     result = run(f"{prefix}{site.url}/wide.tif?case={len(prefix)}")
@@ -247,14 +268,15 @@ def test_the_engine_streams_through_the_proxy_of_qgis(site, expected, use_proxy,
     assert any(request.startswith("http://") for request in site.requests)
 
 
-def test_the_engine_trusts_what_qgis_trusts(site, expected, serve, trust, certificate):
-    address = f"/vsicurl/{serve(site.folder, tls=True).url}/hills.tif"
-    with gdal.config_option("GDAL_CURL_CA_BUNDLE", str(certificate[0]), thread_local=False):
-        layer = QgsRasterLayer(address)
-        with pytest.raises(QgsProcessingException, match=r"hills\.tif"):
-            run(layer)
-        trust()
-        assert run(layer)["COUNT"] == expected["COUNT"]
+def test_the_engine_trusts_what_qgis_trusts(site, expected, serve, trust, tmp_path):
+    """Through a VRT, so that only the engine has to reach the server."""
+    mosaic, file = tmp_path / "mosaic.vrt", str(site.folder / "hills.tif")
+    gdal.Translate(str(mosaic), file)
+    mosaic.write_text(mosaic.read_text().replace(file, f"/vsicurl/{serve(site.folder, tls=True).url}/hills.tif"))
+    with pytest.raises(QgsProcessingException, match=r"mosaic\.vrt"):
+        run(str(mosaic))
+    trust()
+    assert run(str(mosaic))["COUNT"] == expected["COUNT"]
 
 
 @pytest.mark.parametrize("kind", ["xyz", "cog", "coarser cog"])
