@@ -141,7 +141,9 @@ class Options:
     def declared(cls) -> list[Option]:
         """As forms show them: inputs before outputs, and inherited options after a job's own."""
         options = [dataclasses.replace(field.metadata["option"], name=field.name) for field in dataclasses.fields(cls)]
-        return sorted(options, key=lambda each: (each.is_output, each.advanced, each.name not in vars(cls)))
+        return sorted(
+            options, key=lambda each: (each.is_output, each.advanced, not each.required, each.name not in vars(cls))
+        )
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ FORMAT_VERSION = 1
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 CHIPS_FILE = "chips.safetensors"
+ADAPTOR_FILE = "adaptor.safetensors"
 NO_LEVELS = [1.0, 1.0, 1.0, 0.0, 0.0, 0.0]
-LIGHT_FPN, PAIR_FPN = "LightFPN", "PairFPN"
+LIGHT_FPN, PAIR_FPN, DETR = "LightFPN", "PairFPN", "DETR"
 # Every supported network's coarsest stride divides this, also in the half-size view.
 STRIDE = 64
 

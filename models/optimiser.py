@@ -20,13 +20,22 @@ class Learner(Generic[Network]):
     """A network, its AdamW optimiser with warm-up and linear decay, and a moving average of its weights."""
 
     def __init__(
-        self, network: Network, encoder_rate: float, head_rate: float, steps: int, warm_up: int, decay: float
+        self,
+        network: Network,
+        encoder_rate: float,
+        head_rate: float,
+        steps: int,
+        warm_up: int,
+        decay: float,
+        weight_decay: float = 0.01,
     ) -> None:
         self.network: Network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         encoder = [weight for name, weight in network.named_parameters() if "encoder" in name.split(".")]
         head = [weight for name, weight in network.named_parameters() if "encoder" not in name.split(".")]
-        self.optimiser = torch.optim.AdamW([{"params": encoder}, {"params": head}], weight_decay=0.01, fused=True)
+        self.optimiser = torch.optim.AdamW(
+            [{"params": encoder}, {"params": head}], weight_decay=weight_decay, fused=True
+        )
         self._rates = (encoder_rate, head_rate)
         self._steps, self._warm_up, self._decay = steps, warm_up, decay
         self._live, self._averaged = (

@@ -36,6 +36,8 @@ class Lesson(ABC, Generic[Network]):
 
     schedule: Schedule
     device: torch.device
+    frozen_norms = False
+    weight_decay = 0.01
 
     @abstractmethod
     def loss(self, network: Network, step: int) -> Tensor: ...
@@ -46,13 +48,14 @@ class Lesson(ABC, Generic[Network]):
     def refit_norms(self, network: Network) -> None:
         """The average of batch-norm statistics is not the statistics of averaged weights."""
         steps = range(-1, -2 - min(60, self.schedule.steps // 50), -1)
-        torch.optim.swa_utils.update_bn(map(self.pictures, steps), network)
+        if not self.frozen_norms:
+            torch.optim.swa_utils.update_bn(map(self.pictures, steps), network)
 
 
 def fit(
     network: Network,
     lesson: Lesson[Network],
-    checkpoint: Path,
+    checkpoint: Path | None,
     progress: Progress,
     validate: Callable[[Network], float] | None = None,
     measure: str = "score",
@@ -65,27 +68,33 @@ def fit(
     schedule = lesson.schedule
     steps = schedule.steps
     learner = Learner(
-        network, schedule.encoder_rate, schedule.head_rate, steps, min(500, steps // 20), max(0, 1 - 12 / steps)
+        network,
+        schedule.encoder_rate,
+        schedule.head_rate,
+        steps,
+        min(500, steps // 20),
+        max(0, 1 - 12 / steps),
+        lesson.weight_decay,
     )
     first, best_score, best = 0, -1.0, copy_weights(network)
-    if checkpoint.exists():
+    if checkpoint and checkpoint.exists():
         saved = load_file(checkpoint)
         learner.restore(saved)
         first, best_score, best = int(saved["done"]), float(saved["best_score"]), section(saved, "best")
         progress.log(f"Resuming from step {first} of {steps}.")
 
-    def save(done: int) -> None:
+    def save(done: int, checkpoint: Path) -> None:
         state = learner.state() | {f"best/{name}": tensor for name, tensor in best.items()}
         state |= {"done": torch.tensor(done), "best_score": torch.tensor(best_score, dtype=torch.float64)}
         partial = checkpoint.with_suffix(".partial")
         save_file({name: tensor.cpu().contiguous() for name, tensor in state.items()}, partial)
         partial.replace(checkpoint)
 
-    network.train()
+    network.train(not lesson.frozen_norms)
     saved_at = time.monotonic()
     for step in range(first, steps):
-        if progress.cancel.is_set() or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-            save(step)
+        if checkpoint and (progress.cancel.is_set() or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
+            save(step, checkpoint)
             saved_at = time.monotonic()
         progress.advance(step / steps)
         torch.manual_seed(schedule.seed + step)  # For dropout.

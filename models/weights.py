@@ -30,4 +30,4 @@ def save_weights(folder: Path, network: nn.Module) -> None:
     """Kernels go in half precision. Norm statistics span too wide a range for that, and are small."""
     weights = {name: (tensor.half() if tensor.ndim > 1 else tensor) for name, tensor in network.state_dict().items()}
     folder.mkdir(parents=True, exist_ok=True)
-    save_file({name: tensor.cpu().contiguous() for name, tensor in weights.items()}, folder / WEIGHTS_FILE)
+    save_file({name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}, folder / WEIGHTS_FILE)

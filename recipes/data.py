@@ -38,7 +38,7 @@ class XbdPair:
         with Scene(str(self.pre)) as before, Scene(str(self.post)) as after:
             pair = Pair(before, after, anchor)
             buildings = shapely.STRtree(pair.to_grid(self.buildings.geometries, self.buildings.crs))
-            return pair_tile(pair, pair.grid.box, buildings, self.kinds, True, Progress())
+            return pair_tile(pair, pair.grid.box, buildings, self.kinds, pair.overlap, Progress())
 
 
 @dataclass(frozen=True)

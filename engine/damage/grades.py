@@ -11,7 +11,7 @@ from ...models.errors import InputError
 from ..vectors import Layer
 
 GRADE_FIELDS = ("damage_gra", "subtype", "damage", "grade", "main_damag")
-NOT_ANALYSED = "Not Analysed"
+GRADES = ("Destroyed", "Damaged", "Possibly damaged", "No visible damage", "Not Analysed")
 # By their letters alone. Copernicus EMS, xBD, UNOSAT, and the adjectives that they use.
 _KINDS = {
     DESTROYED: ("destroyed", "completelydestroyed", "collapsed"),
@@ -34,11 +34,8 @@ _BY_WORD = {word: kind for kind, words in _KINDS.items() for word in words}
 def grade(scores: np.ndarray, destroyed: np.ndarray, threshold: float) -> np.ndarray:
     """The first two fifths of the way from the threshold to certainty are "Possibly damaged"."""
     sure = scores >= threshold + 0.4 * (1 - threshold)
-    return np.select(
-        [np.isnan(scores), sure & destroyed, sure, scores >= threshold],
-        [NOT_ANALYSED, "Destroyed", "Damaged", "Possibly damaged"],
-        "No visible damage",
-    ).astype(object)
+    chosen = [sure & destroyed, sure, scores >= threshold, scores < threshold]
+    return np.select(chosen, GRADES[:-1], GRADES[-1]).astype(object)
 
 
 def field(layer: Layer, *names: str) -> np.ndarray | None:

@@ -40,7 +40,9 @@ class PairPixels(NamedTuple):
 class Pair:
     """The grid is the earlier image's, since buildings are found there. Safe to read from several threads."""
 
-    def __init__(self, before: Scene, after: Scene, gsd: float, clouds: np.ndarray | None = None) -> None:
+    def __init__(
+        self, before: Scene, after: Scene, gsd: float, clouds: np.ndarray | None = None, align: bool = True
+    ) -> None:
         """`clouds` are polygons in the earlier image's CRS."""
         if (before.crs is None) != (after.crs is None):
             raise InputError(f"Only one of {before.name} and {after.name} is georeferenced; georeference the other.")
@@ -50,7 +52,7 @@ class Pair:
                     f"{scene.name} has {scene.gsd:.3g} m pixels, too coarse to show buildings; "
                     f"use imagery of {TOO_COARSE:g} m or finer."
                 )
-        self.before, self.after = before, after
+        self.before, self.after, self._align = before, after, align
         self.grid = before.grid(1 if abs(before.gsd / gsd - 1) < _NEAR_ENOUGH else before.gsd / gsd)
         self._after_grid = after.grid(after.gsd / self.grid.gsd)
         covered = apply_affine(np.array([self._after_grid.box.polygon]), self._after_grid.transform)
@@ -75,7 +77,7 @@ class Pair:
     def read(self, box: Box, progress: Progress) -> PairPixels:
         """Each box finds its own shift: over hills, or in a mosaic, no one shift fits a whole scene."""
         before, after, shift = self._read_unaligned(box, progress)
-        if shift is None and before.valid.any():
+        if self._align and shift is None and before.valid.any():
             shift = self._usual_shift(progress)
         if shift is not None and np.abs(shift).max() > 0.5:
             after = self._read_after(box, shift, progress)
@@ -89,7 +91,8 @@ class Pair:
     def _read_unaligned(self, box: Box, progress: Progress) -> tuple[Pixels, Pixels, np.ndarray | None]:
         before = self.before.read(self.grid, box, progress)
         after = self._read_after(box, np.zeros(2), progress) if before.valid.any() else before
-        return before, after, estimate_shift(*before, *after, round(LONGEST_SHIFT / self.grid.gsd))
+        reach = round(LONGEST_SHIFT / self.grid.gsd)
+        return before, after, estimate_shift(*before, *after, reach) if self._align else None
 
     def _usual_shift(self, progress: Progress) -> np.ndarray | None:
         """For a box that is all water or all ruins: the median over a fixed sample of the scene."""

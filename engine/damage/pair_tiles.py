@@ -9,19 +9,20 @@ from rasterio.features import rasterize
 from ...models.damage.tiles import GROUND, NODATA, UNMAPPED, PairTile
 from ...models.progress import Progress
 from ..grid import Box
+from ..vectors import burn
 from .pair import Pair
 
 
 def pair_tile(
-    pair: Pair, box: Box, buildings: shapely.STRtree, kinds: np.ndarray, complete: bool, progress: Progress
+    pair: Pair, box: Box, buildings: shapely.STRtree, kinds: np.ndarray, mapped: shapely.Geometry, progress: Progress
 ) -> PairTile:
-    """`buildings` are in the grid's pixels. Ground between them is known to be ground only if they are `complete`."""
+    """In the grid's pixels. Only in the `mapped` area is the ground between the buildings known to be free of them."""
     pixels = pair.read(box, progress)
     nearby = np.sort(buildings.query(box.polygon))
     rows = np.full(box.shape, -1, np.int32)
     if len(nearby):
         shapes = zip(buildings.geometries[nearby], range(len(nearby)))
         rasterize(shapes, out=rows, transform=(1, 0, box.left, 0, 1, box.top))
-    background = np.where(pixels.valid, GROUND if complete else UNMAPPED, NODATA)
+    background = np.where(pixels.valid, np.where(burn(shapely.STRtree([mapped]), box), GROUND, UNMAPPED), NODATA)
     both = np.dstack([pixels.before, pixels.after]) * pixels.valid[..., None]
     return PairTile.of(both, background, rows, kinds[nearby])

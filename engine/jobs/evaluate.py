@@ -15,6 +15,17 @@ SIZE_CLASSES = {
     "_large": ("10,000 m² and over", 10_000, math.inf),
     "": ("All sizes", 0, math.inf),
 }
+DAMAGE_FIGURES = {
+    "building_f1": "Building F1, by area",
+    "building_count_f1": "Building F1, by building (IoU 0.5)",
+    "damaged_area_f1": "Damaged-class F1, by area",
+    "damaged_f1": "Damaged-class F1, by building",
+    "destroyed_f1": "Destroyed-class F1, by building",
+    "auc": "AUC, damaged against intact",
+    "intact_flagged": "Share of intact buildings flagged",
+    "compared": "Graded buildings compared",
+    "uncompared": "Graded buildings that were not found or not analysed",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,12 @@ class EvaluateOptions(Options):
     scores: Raster | None = option(
         Kind.RASTER, "Probability", "The result's probability raster, for average precision.", None
     )
+    grade_field: str | None = option(
+        Kind.TEXT,
+        "Grade field",
+        "For buildings: the reference's field of grades. damage_gra or subtype unless given.",
+        None,
+    )
     report: str | None = option(Kind.NEW_REPORT, "Report", "The figures as a web page.", None)
 
 
@@ -37,13 +54,16 @@ EVALUATE = Job(
     "Scores landslide polygons against a reference inventory: by area (IoU, F1, precision, recall), and by object, "
     "for each size class.\n\n"
     "A reference landslide is omitted if less than half of it is covered. "
-    "A polygon of the result is a false alarm (commission) if it overlaps no reference landslide.",
+    "A polygon of the result is a false alarm (commission) if it overlaps no reference landslide.\n\n"
+    "A result with grades is scored as building damage: how well its buildings cover the reference's, and, building "
+    "by building, how well it tells the damaged from the intact. Possibly damaged counts as damaged.",
     EvaluateOptions,
-    "landslides.evaluation:evaluate",
+    "evaluation:evaluate",
     {"iou": "IoU", "f1": "F1", "precision": "Precision", "recall": "Recall", "ap": "Average precision"}
     | {
         f"{kind}{suffix}": f"{kind.title()} rate ({label.lower()})"
         for kind in ("omission", "commission")
         for suffix, (label, _, _) in SIZE_CLASSES.items()
-    },
+    }
+    | DAMAGE_FIGURES,
 )

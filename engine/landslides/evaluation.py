@@ -1,9 +1,8 @@
-"""The "Evaluate" job: a result against reference polygons."""
+"""Landslide polygons against a reference inventory."""
 
 from __future__ import annotations
 
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,34 +13,30 @@ from ...models.card import Tiling
 from ...models.errors import InputError
 from ...models.progress import Progress
 from ..band import Band
-from ..destinations import write_text
 from ..grid import Grid
 from ..ground import Ground, apply_affine
 from ..jobs.evaluate import EVALUATE, SIZE_CLASSES, EvaluateOptions
 from ..options import Raster
-from ..outputs import plan_outputs
+from ..overlaps import MappedArea, areas_in_common, clipped, covered, dissolved, ratio, shown
 from ..report import page, table, tag
-from ..vectors import burn, mended_polygons, polygon_parts, read_polygon_layer, read_polygons
+from ..vectors import burn, mended_polygons, read_polygon_layer, read_polygons
 
 _SCORE_BINS = 4096
 
 
-def evaluate(options: EvaluateOptions, progress: Progress) -> dict[str, Any]:
-    plan_outputs(options)
+def evaluate_landslides(
+    options: EvaluateOptions, mapped_area: MappedArea, progress: Progress
+) -> tuple[dict[str, Any], str]:
+    """The figures, and the report."""
     layer = read_polygon_layer(options.reference, "landslides")
     crs = layer.crs
     reference = mended_polygons(layer.geometries, crs, crs)
     found = read_polygons(options.result, crs, "landslides")
     if not len(reference):
         raise InputError("The reference has no polygons; choose a layer of mapped landslides.")
-    mapped = shapely.union_all(read_polygons(options.area, crs, "mapped_area")) if options.area else None
-    if mapped is None:
-        progress.warn(
-            "No mapped area was given, so every polygon outside the reference counts as a false alarm, "
-            "even where nobody looked."
-        )
-    else:
-        reference, found = (_clipped(polygons, mapped) for polygons in (reference, found))
+    mapped = mapped_area(crs)
+    if mapped is not None:
+        reference, found = (clipped(polygons, mapped) for polygons in (reference, found))
         if not len(reference):
             raise InputError("No reference polygon lies in the mapped area; check both layers and their CRSs.")
     progress.advance(0.2)
@@ -51,62 +46,31 @@ def evaluate(options: EvaluateOptions, progress: Progress) -> dict[str, Any]:
     if options.scores:
         figures["ap"] = average_precision(options.scores, reference, mapped, crs, progress.part(0.5, 1))
     progress.log(
-        ", ".join(f"{EVALUATE.figures[name]} {_shown(figures[name])}" for name in ("iou", "f1", "precision", "recall"))
+        ", ".join(f"{EVALUATE.figures[name]} {shown(figures[name])}" for name in ("iou", "f1", "precision", "recall"))
         + "."
     )
-    if options.report:
-        write_text(Path(options.report), _report(figures))
-    progress.on_percent(100)
-    return figures
-
-
-def _clipped(polygons: np.ndarray, area: shapely.Geometry) -> np.ndarray:
-    """Each polygon stays one object, however many pieces the area's edge cuts it into."""
-    shapely.prepare(area)
-    polygons = polygons[shapely.intersects(area, polygons)]
-    crossing = ~shapely.contains(area, polygons)
-    polygons[crossing] = [
-        shapely.multipolygons(polygon_parts(np.array([part])))
-        for part in shapely.intersection(polygons[crossing], area)
-    ]
-    return polygons[shapely.area(polygons) > 0]
-
-
-def _covered(polygons: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The area of each polygon that lies in `others`, which do not overlap each other."""
-    mine, theirs = shapely.STRtree(others).query(polygons, "intersects")
-    return np.bincount(mine, shapely.area(shapely.intersection(polygons[mine], others[theirs])), len(polygons))
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+    return figures, _report(figures)
 
 
 def compare(found: np.ndarray, reference: np.ndarray) -> dict[str, Any]:
     """Both in metres."""
     found, reference = shapely.make_valid(found), shapely.make_valid(reference)
-    found_ground, true_ground = (
-        polygon_parts(np.array([shapely.disjoint_subset_union_all(each)])) for each in (found, reference)
-    )
-    both, flagged, true = (
-        _covered(true_ground, found_ground).sum(),
-        shapely.area(found_ground).sum(),
-        shapely.area(true_ground).sum(),
-    )
+    found_ground, true_ground = dissolved(found), dissolved(reference)
+    both, flagged, true = areas_in_common(found_ground, true_ground)
     figures: dict[str, Any] = {
-        "iou": _ratio(both, flagged + true - both),
-        "f1": _ratio(2 * both, flagged + true),
-        "precision": _ratio(both, flagged),
-        "recall": _ratio(both, true),
+        "iou": ratio(both, flagged + true - both),
+        "f1": ratio(2 * both, flagged + true),
+        "precision": ratio(both, flagged),
+        "recall": ratio(both, true),
     }
     errors = {
-        "omission": (shapely.area(reference), _covered(reference, found_ground) < shapely.area(reference) / 2),
-        "commission": (shapely.area(found), _covered(found, true_ground) == 0),
+        "omission": (shapely.area(reference), covered(reference, found_ground) < shapely.area(reference) / 2),
+        "commission": (shapely.area(found), covered(found, true_ground) == 0),
     }
     for kind, (areas, wrong) in errors.items():
         for suffix, (_, least, most) in SIZE_CLASSES.items():
             members = (areas >= least) & (areas < most)
-            figures[f"{kind}{suffix}"] = _ratio(wrong[members].sum(), members.sum())
+            figures[f"{kind}{suffix}"] = ratio(wrong[members].sum(), members.sum())
             figures[f"{kind}{suffix}_of"] = int(members.sum())
     return figures
 
@@ -141,13 +105,9 @@ def average_precision(
     return float((true * true.cumsum() / np.maximum((true + false).cumsum(), 1)).sum() / true.sum())
 
 
-def _shown(value: float | None, form: str = ".3f") -> str:
-    return "n/a" if value is None else format(value, form)
-
-
 def _report(figures: dict[str, Any]) -> str:
     by_area = [
-        (EVALUATE.figures[name], _shown(figures[name]))
+        (EVALUATE.figures[name], shown(figures[name]))
         for name in ("iou", "f1", "precision", "recall", "ap")
         if name in figures
     ]
@@ -155,9 +115,9 @@ def _report(figures: dict[str, Any]) -> str:
         (
             label,
             figures[f"omission{suffix}_of"],
-            _shown(figures[f"omission{suffix}"], ".0%"),
+            shown(figures[f"omission{suffix}"], ".0%"),
             figures[f"commission{suffix}_of"],
-            _shown(figures[f"commission{suffix}"], ".0%"),
+            shown(figures[f"commission{suffix}"], ".0%"),
         )
         for suffix, (label, *_) in SIZE_CLASSES.items()
     ]

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..chance import Chance
 from ..looks import displaced, earth_colour, grey, jitter_colour, jitter_sharpness, plant_cover, soften
-from .painting import paint_flood, paint_ruins
+from .painting import paint_flood, paint_ruins, paint_torn_roofs
 from .sampler import PairBatch
 from .tiles import INTACT, NODATA, NUMBERS, SLIGHT, UNGRADED, UNMAPPED
 
@@ -54,7 +54,7 @@ def disguise(batch: PairBatch, chance: Chance, paint: bool) -> PairBatch:
     size = batch.before.shape[-1]
     batch = _nothing_happened(batch, chance)
     if paint:
-        batch = paint_flood(paint_ruins(batch, chance, 0.15), chance, 0.1)
+        batch = paint_flood(paint_torn_roofs(paint_ruins(batch, chance, 0.12), chance, 0.14), chance, 0.16)
     batch = _transplant(batch, chance)
     # What alignment leaves: roofs lean differently from another viewpoint.
     lean = torch.cat([chance.field(size, (4, 8)) for _ in range(2)], 1) * chance.uniform(0, 1.2)

@@ -16,6 +16,7 @@ class PairLogits(NamedTuple):
     roofs: Tensor  # building, and building less its rim, for each pixel
     damage: Tensor  # damaged or worse, and destroyed, at a stride of 4
     features: Tensor  # what the damage logits are a linear function of
+    changes: Tensor  # at a stride of 16: how much the surroundings differ, and then how the place itself does
 
 
 class PairNetwork(nn.Module):
@@ -55,7 +56,9 @@ class PairNetwork(nn.Module):
         levels = [torch.cat([old, new, (old - new).abs()], 1) for old, new in reduced]
         features = self.comparer.merge([self.surroundings(levels[0]), *levels[1:]])
         roofs = functional.interpolate(self.finder.head(self.finder.merge(before)), scale_factor=2.0, mode="bilinear")
-        return PairLogits(roofs, self.comparer.head(features), features)
+        wider = functional.interpolate((reduced[0][0] - reduced[0][1]).abs().mean(1, keepdim=True), scale_factor=2.0)
+        changes = torch.cat([wider, reduced[1][1] - reduced[1][0]], 1)
+        return PairLogits(roofs, self.comparer.head(features), features, changes)
 
 
 class PairOnPixels(nn.Module):

@@ -48,18 +48,37 @@ def paint_ruins(batch: PairBatch, chance: Chance, share: float) -> PairBatch:
 
 
 def paint_flood(batch: PairBatch, chance: Chance, share: float) -> PairBatch:
-    """Water or mud over open ground, around the roofs and the trees."""
+    """Water or mud over the streets and lawns, around the roofs and the trees."""
     size = batch.after.shape[-1]
-    depth = chance.field(size, (3, 6, 12)) + chance.uniform(-0.5, 1.5)
-    depth = torch.where(chance.happens(share), depth, -9.0)
+    depth = torch.where(chance.happens(share), chance.field(size, (2, 4, 8)) + chance.uniform(-0.5, 2), -9.0)
     smooth = soften(batch.after)
-    shade = 1 - grey(smooth) / (grey(smooth).mean((2, 3), keepdim=True) + 0.02)
-    trees = (_spread(plant_cover(smooth) * (0.7 + 2.5 * shade).clamp(0, 1), 5) - chance.uniform(0.35, 0.9)) * 6
-    standing = torch.maximum(trees.clamp(0, 1), (_spread(batch.kinds >= UNGRADED, 3) * 1.5).clamp(max=1))
-    cover = (depth * 6).clamp(0, 1) * (1 - standing) * chance.uniform(0.8, 1.2).clamp(max=1)
-    tint = torch.cat([chance.uniform(0.85, 1.2), chance.uniform(1, 1.1), chance.uniform(0.7, 1)], 1)
-    water = (grey(smooth).mean((2, 3), keepdim=True) + 0.03) * chance.factor(0.55, 1.6) * tint
-    water = water * (1 + 0.04 * chance.field(size, (8, 16, 32)))
+    level = grey(smooth).mean((2, 3), keepdim=True) + 0.02
+    light = grey(smooth) / level
+    # In a leafy town the water shows only in the gaps, which are the bright places that are not green.
+    openness = _spread(light.clamp(max=1.4) - 0.5 * plant_cover(smooth), 5)
+    spread, mean = torch.std_mean(openness, (2, 3), keepdim=True)
+    open_ground = ((openness - mean) / (spread + 0.01) + chance.uniform(-0.3, 1.2)) * 2
+    # Outlines fit the later date's roofs only roughly, and a shore that followed them would give the painting away.
+    roofs = _spread(batch.kinds >= UNGRADED, 7) * (2.2 + 0.7 * chance.field(size, (size // 16, size // 8)))
+    cover = soften((depth * 4).clamp(0, 1) * open_ground.clamp(0, 1) * (1 - roofs).clamp(0, 1))
+    tint = torch.cat([chance.uniform(0.9, 1.2), chance.uniform(1, 1.1), chance.uniform(0.7, 0.95)], 1)
+    water = level * chance.factor(0.55, 1.6) * tint * light.clamp(0.2, 1) ** chance.uniform(0, 0.6)
+    water = water * (1 + 0.03 * chance.field(size, (8, 16, 32))) + (batch.after - smooth) * chance.uniform(0, 0.4)
+    after = torch.lerp(batch.after, water.clamp(0, 1), cover * chance.uniform(0.75, 1.3).clamp(max=1))
     intact = batch.kinds == INTACT
     kinds = batch.kinds.masked_fill(intact & (depth > -0.1), UNGRADED).masked_fill(intact & (depth > 0.3), DAMAGED)
-    return batch._replace(after=torch.lerp(batch.after, water.clamp(max=1), cover), kinds=kinds)
+    return batch._replace(after=after, kinds=kinds)
+
+
+def paint_torn_roofs(batch: PairBatch, chance: Chance, share: float) -> PairBatch:
+    """What wind does: patches of bare boards, dark holes, or a blue tarpaulin."""
+    size = batch.after.shape[-1]
+    torn = (batch.kinds == INTACT) & (batch.by_building(chance) < chance.uniform(0.1, 0.7)) & chance.happens(share)
+    ragged = chance.field(size, (size // 12, size // 6, size // 3))
+    cover = soften(((ragged + batch.by_building(chance) - 0.7) * 3).clamp(0, 1) * (_spread(torn, 5) > 0.7))
+    level = grey(batch.after).mean((2, 3), keepdim=True) + 0.05
+    boards = level * earth_colour(chance, 0) * (0.3 + 2 * batch.by_building(chance))
+    tarpaulin = level * torch.cat([chance.uniform(0.5, 1), chance.uniform(1, 1.4), chance.uniform(1.4, 2.1)], 1)
+    patch = torch.where(batch.by_building(chance) < 0.15, tarpaulin, boards).clamp(max=1)
+    after = torch.lerp(batch.after, patch, cover * chance.uniform(0.4, 0.9))
+    return batch._replace(after=after, kinds=batch.kinds.masked_fill(torn, SLIGHT))

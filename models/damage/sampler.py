@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..chance import Chance
 from ..crops import CENTRES, CropCutter, draw_centres
-from .tiles import DESTROYED, KINDS, NODATA, NUMBERS, SLIGHT, UNGRADED, PairGroup, PairTile
+from .tiles import DESTROYED, INTACT, KINDS, NODATA, NUMBERS, SLIGHT, UNGRADED, PairGroup, PairTile
 
 
 class PairBatch(NamedTuple):
@@ -43,7 +43,7 @@ class PairSampler:
         for group in groups:
             count = CENTRES * group.share / sum(other.share for other in groups)
             kinds = [tile.kinds for tile in group.tiles]
-            for least, share in ((DESTROYED, 0.1), (SLIGHT, 0.25), (UNGRADED, 0.5)):
+            for least, share in ((DESTROYED, 0.1), (SLIGHT, 0.25), (INTACT, 0.35), (UNGRADED, 0.15)):
                 centres.append(draw_centres([each >= least for each in kinds], len(tiles), round(count * share), rng))
             centres.append(draw_centres([each != NODATA for each in kinds], len(tiles), round(count * 0.15), rng))
             tiles += group.tiles
@@ -51,7 +51,7 @@ class PairSampler:
             [tile.pair for tile in tiles], [tile.labels for tile in tiles], np.concatenate(centres), device
         )
 
-    def draw(self, chance: Chance, size: int) -> PairBatch:
-        pair, labels, outside = self._cutter.cut(chance, size, warp_share=0.7, zoom=1.35, mirror_share=0.6)
+    def draw(self, chance: Chance, size: int, mirror_share: float = 0.6) -> PairBatch:
+        pair, labels, outside = self._cutter.cut(chance, size, warp_share=0.7, zoom=1.35, mirror_share=mirror_share)
         codes = (labels[:, :1].long() + 256 * labels[:, 1:].long()).masked_fill(outside, NODATA)
         return PairBatch(pair[:, :3], pair[:, 3:], codes % KINDS, codes // KINDS)

@@ -1,0 +1,90 @@
+"""What a student learns from: the user's grades, and a teacher's surest answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from ...models.damage.adaptor import surest
+from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED, UNMAPPED, PairTile
+from ...models.progress import Progress
+from ..grid import Block
+from ..vectors import Layer
+from .assessor import Findings
+from .grades import field, read_kinds
+from .pair import Pair
+from .pair_tiles import pair_tile
+
+# With this many true labels of a class, a teacher's guesses at it could only dilute them.
+ENOUGH = 20
+
+
+class Labels(NamedTuple):
+    buildings: np.ndarray  # in the pair's pixels
+    kinds: np.ndarray
+
+    def with_doubts(self, found: np.ndarray) -> Labels:
+        """Where a network sees a building that the labels lack, either may be wrong, so that ground teaches nothing."""
+        doubtful = np.delete(found, _overlapping(found, self.buildings)[0])
+        return Labels(
+            np.concatenate([doubtful, self.buildings]), np.append(np.full(len(doubtful), UNMAPPED), self.kinds)
+        )
+
+    def with_surest(self, found: Findings, sure: float, trusted: bool) -> Labels | None:
+        """The labels of self-training. `trusted` ones all stay. None if the student is too unsure to teach itself."""
+        own = found.buildings[found.confidences >= sure]
+        if len(own) < np.count_nonzero(shapely.area(self.buildings) > 0) / 4:
+            return None
+        rows, earlier = _overlapping(own, self.buildings)
+        kinds = np.full(len(own), UNGRADED)
+        if trusted:
+            own, kinds = np.delete(own, rows), np.delete(kinds, rows)
+            return Labels(np.concatenate([own, self.buildings]), np.append(kinds, self.kinds))
+        np.maximum.at(kinds, rows, self.kinds[earlier])
+        return Labels(own, kinds)
+
+    def tiles(self, pair: Pair, blocks: Sequence[Block], area: shapely.Geometry, progress: Progress) -> list[PairTile]:
+        tree = shapely.STRtree(self.buildings)
+        return [pair_tile(pair, block.core, tree, self.kinds, area, progress) for block in blocks]
+
+
+def _overlapping(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows, others = shapely.STRtree(those).query(these, "intersects")
+    much = shapely.area(shapely.intersection(these[rows], those[others])) > 0.3 * shapely.area(these[rows])
+    return rows[much], others[much]
+
+
+def users_kinds(layer: Layer, grade_field: str | None) -> np.ndarray:
+    """An automatic result's grades are no labels until someone has reviewed them."""
+    kinds, reviewed = read_kinds(layer, grade_field, "footprint layer"), field(layer, "reviewed")
+    if kinds is None:
+        return np.full(len(layer.geometries), UNGRADED)
+    if reviewed is None:
+        return kinds
+    confirmed = [str(value).strip().lower() in ("1", "1.0", "true", "t", "yes") for value in reviewed.tolist()]
+    return np.where(confirmed, kinds, UNGRADED)
+
+
+def held_back(buildings: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The rows of a fifth of the graded buildings, in one strip, since neighbours give each other away."""
+    graded = np.flatnonzero(kinds != UNGRADED)
+    if len(graded) < 50:
+        return graded[:0]
+    places = shapely.bounds(buildings[graded])[:, :2]
+    return graded[np.argsort(places[:, np.ptp(places, axis=0).argmax()], kind="stable")[-(len(graded) // 5) :]]
+
+
+def with_pseudo_labels(
+    kinds: np.ndarray, logits: np.ndarray, destroyed: np.ndarray, open_rows: np.ndarray
+) -> np.ndarray:
+    """The teacher's surest tenth of each class, among `open_rows`, for each class that the user's labels lack."""
+    labelled = kinds.copy()
+    intact, damaged = surest(np.where(open_rows, logits, np.nan))
+    if np.count_nonzero(kinds == INTACT) < ENOUGH:
+        labelled[intact] = INTACT
+    if np.count_nonzero(kinds > INTACT) < ENOUGH:
+        labelled[damaged] = np.where(destroyed[damaged], DESTROYED, DAMAGED)
+    return labelled

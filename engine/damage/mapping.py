@@ -1,0 +1,111 @@
+"""The two damage mapping jobs. They are one pipeline with different stages."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import shapely
+
+from ...models.damage.adaptation import adapt
+from ...models.damage.stages import DAMAGE, DESTRUCTION, probability
+from ...models.devices import pick_device
+from ...models.progress import Progress
+from ..ground import reproject
+from ..jobs.damage import AssessOptions, MapOptions, UbddOptions
+from ..outputs import Result, plan_outputs, write_results
+from ..provenance import describe_run
+from ..vectors import Layer
+from .assessor import Assessor, Findings
+from .grades import GRADES, grade
+from .plan import PAPER_PLAN, DamageModel, Plan, with_choices
+from .site import Site, open_site
+from .staging import StageLoader
+from .tidying import tidy
+
+SMALLEST_M2 = 10
+
+
+def assess_damage(options: AssessOptions, progress: Progress) -> dict[str, Any]:
+    model = DamageModel.open(options.model)
+    plan = Plan() if model.is_pair_network else model.applied_to(Plan())
+    return _map_damage(options, plan, model, options.adapt, progress)
+
+
+def detect_damage_ubdd(options: UbddOptions, progress: Progress) -> dict[str, Any]:
+    model = DamageModel.open(options.model)
+    plan = PAPER_PLAN if options.preset == "paper" else Plan(scorer="change")
+    return _map_damage(
+        options, with_choices(model.applied_to(plan) if options.model else plan, options), model, False, progress
+    )
+
+
+def _map_damage(
+    options: MapOptions, plan: Plan, model: DamageModel, adapts: bool, progress: Progress
+) -> dict[str, Any]:
+    with open_site(options, model.card, plan.refine, progress) as site:
+        places = plan_outputs(options)
+        loader = StageLoader(plan, model, pick_device(options.device), progress.part(0, 0.05))
+        stages = loader.load(finds=site.layer is None)
+        findings = Assessor(site, stages, None if adapts else 2, progress.part(0.05, 0.95)).assess(site.blocks)
+    facts = [site.description, *loader.facts]
+    if plan.refine:
+        facts.append(_report_shift(findings, site, progress))
+    if adapts:
+        outcome = adapt(findings.values, shapely.bounds(findings.buildings)[:, :2] * site.pair.grid.gsd)
+        (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
+        findings.values[:, DAMAGE] = outcome.logits
+        facts.append(outcome.verdict)
+    buildings = _building_layer(site, findings, options.threshold, plan.refine)
+    seen = site.pair.to_map(findings.analysed)
+    analysed = Layer(seen, {"area_m2": _areas(site, findings.analysed)}, buildings.crs)
+    provenance = describe_run(options, facts)
+    progress.advance(0.98)
+    write_results(
+        [Result(buildings, places["output"], "buildings"), Result(analysed, places["analysed_area"], "analysed_area")],
+        provenance,
+    )
+    counts = {name: int((buildings.fields["damage_gra"] == name).sum()) for name in GRADES}
+    total = len(buildings.geometries)
+    progress.log(f"{total:,} building(s): {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
+    progress.on_percent(100)
+    figures = {name.lower().replace(" ", "_"): count for name, count in counts.items()}
+    return figures | {
+        "count": total,
+        "analysed_m2": round(float(analysed.fields["area_m2"].sum()), 1),
+        "provenance": provenance,
+    }
+
+
+def _report_shift(findings: Findings, site: Site, progress: Progress) -> str:
+    if not findings.shifts:
+        fact = "The two dates could not be matched, so no shift was corrected; check that they line up."
+        progress.warn(fact)
+        return fact
+    metres = np.hypot(*np.transpose(findings.shifts)) * site.pair.grid.gsd
+    fact = f"Corrected a shift between the dates of {np.median(metres):.1f} m (at most {metres.max():.1f} m)."
+    progress.log(fact)
+    return fact
+
+
+def _areas(site: Site, shapes: np.ndarray) -> np.ndarray:
+    return shapely.area(site.pair.after.ground.in_metres(site.pair.to_map(shapes))).round(1)
+
+
+def _building_layer(site: Site, findings: Findings, threshold: float, tidies: bool) -> Layer:
+    crs, shapes = site.pair.after.crs, findings.buildings
+    if site.layer is None:
+        shapes = tidy(shapes) if tidies else shapes
+        layer = Layer(site.pair.to_map(shapes), {}, crs)
+    else:
+        layer = Layer(reproject(site.layer.geometries, site.layer.crs, crs), site.layer.fields, crs)
+    scores = probability(findings.values[:, DAMAGE].astype(float))
+    fields = {
+        "dmg_score": scores.round(5),
+        "damage_gra": grade(scores, findings.values[:, DESTRUCTION] > 0, threshold),
+        "area_m2": _areas(site, shapes),
+        "det_method": np.full(len(scores), "Automatic extraction", object),
+        "reviewed": np.zeros(len(scores), bool),
+    }
+    layer = layer.with_fields(fields)
+    return layer.take(fields["area_m2"] >= SMALLEST_M2) if site.layer is None else layer

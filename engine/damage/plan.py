@@ -1,0 +1,103 @@
+"""Which stages a run uses: a preset, a trained model's choices, and then the user's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from ...models.card import PAIR_FPN, ModelCard, read_card
+from ...models.damage.adaptor import Adaptor
+from ...models.damage.hub_models import DEFAULTS, PAPER
+from ...models.errors import OptionError
+from ..jobs.damage import BUNDLED_MODEL, StageOptions
+
+
+@dataclass(frozen=True)
+class Plan:
+    finder: str = "pair"
+    proposals: bool = False
+    outliner: str = "auto"  # SAM for boxes, and none for the pair network's masks
+    scorer: str = "pair"
+    detector: str = DEFAULTS["detector"]
+    segmenter: str = DEFAULTS["segmenter"]
+    vision_language: str = DEFAULTS["vision_language"]
+    features: str = DEFAULTS["features"]
+    building_prompt: str = "building"
+    intact_prompts: str = "A satellite photo of a building; normal building; undamaged building; building"
+    damaged_prompts: str = "A satellite photo of a ruin; damaged building; destroyed building; ruin"
+    box_threshold: float | None = None
+    scales: int = 2
+    building_threshold: float = 0.3  # The paper gives none.
+    prompt_threshold: float = -0.4
+    crop: int = 100
+    refine: bool = True  # align the dates and tidy the outlines, which the paper does not
+    adaptor: Adaptor | None = None
+
+    @property
+    def least_box_score(self) -> float:
+        return self.box_threshold if self.box_threshold is not None else 0.14 if self.proposals else 0.35
+
+    @property
+    def uses_sam(self) -> bool:
+        return self.outliner == "sam" or (self.outliner == "auto" and self.finder != "pair")
+
+    @property
+    def feature_settings(self) -> dict[str, str | int]:
+        """What an adaptor's input depends on."""
+        return {name: getattr(self, name) for name in ("scorer", "vision_language", "features", "crop")}
+
+
+PAPER_PLAN = Plan(
+    finder="grounding-dino",
+    scorer="prompts",
+    segmenter=PAPER["segmenter"],
+    vision_language=PAPER["vision_language"],
+    refine=False,
+)
+
+
+@dataclass(frozen=True)
+class DamageModel:
+    folder: Path
+    card: ModelCard
+
+    @classmethod
+    def open(cls, folder: str | Path | None) -> DamageModel:
+        path = Path(folder) if folder else BUNDLED_MODEL
+        return cls(path, read_card(path, "damage"))
+
+    @property
+    def is_pair_network(self) -> bool:
+        return self.card.architecture == PAIR_FPN
+
+    def applied_to(self, plan: Plan) -> Plan:
+        """With this model's own finder, and its adaptor if it has one."""
+        plan = replace(plan, finder="pair" if self.is_pair_network else "detr")
+        adaptor = Adaptor.load(self.folder)
+        return replace(plan, adaptor=adaptor, **adaptor.settings) if adaptor else plan
+
+
+def with_choices(plan: Plan, options: StageOptions) -> Plan:
+    given = {each.name: getattr(options, each.name, None) for each in fields(plan)}
+    given = {name: value for name, value in given.items() if value not in (None, "auto") and value is not False}
+    if options.proposals and options.finder == "pair":
+        raise OptionError("Multi-scale proposals come from Grounding DINO; set 'Building finder' (--finder) to auto.")
+    # Naming a model or a prompt for a stage asks for that stage.
+    if given.keys() & {"proposals", "detector", "building_prompt"}:
+        given.setdefault("finder", "grounding-dino")
+    if "segmenter" in given:
+        given.setdefault("outliner", "sam")
+    asks_for_prompts = {"intact_prompts", "damaged_prompts", "prompt_threshold", "crop"}
+    if not options.proposals:
+        asks_for_prompts.add("vision_language")
+    if given.keys() & asks_for_prompts and plan.scorer != "both":
+        given.setdefault("scorer", "prompts")
+    chosen = replace(plan, **given)
+    return chosen if chosen.feature_settings == plan.feature_settings else replace(chosen, adaptor=None)
+
+
+def split_list(text: str, what: str) -> list[str]:
+    items = [item.strip() for line in text.splitlines() for item in line.split(";") if item.strip()]
+    if not items:
+        raise OptionError(f"There are no {what}; give at least one, or leave the option empty.")
+    return items

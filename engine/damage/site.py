@@ -1,0 +1,94 @@
+"""What a damage job looks at: the pair, the area, and the footprints if there are any."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ...models.card import ModelCard, Tiling
+from ...models.errors import InputError
+from ...models.progress import Progress
+from ..blocks import area_of_interest, blocks_in
+from ..grid import Block
+from ..jobs.damage import PairOptions
+from ..scene import open_scene
+from ..vectors import Layer, read_polygon_layer, read_polygons
+from .pair import COARSE, Pair
+
+TILING = Tiling(1024, 96, fixed=False)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Geometries other than the layer's are in the pair's pixels."""
+
+    pair: Pair
+    area: shapely.Geometry
+    layer: Layer | None
+    footprints: shapely.STRtree | None  # one for each row of the layer: valid, or None where the row has no polygon
+
+    @property
+    def blocks(self) -> list[Block]:
+        if self.footprints is None:
+            return blocks_in(self.pair.grid, TILING, self.area)
+        blocks = blocks_in(self.pair.grid, TILING, self.pair.overlap)
+        built_on = self.footprints.query(shapely.box(*np.array([block.core for block in blocks]).T))[0]
+        return [blocks[index] for index in np.unique(built_on)]
+
+    @property
+    def description(self) -> str:
+        before, after = self.pair.before, self.pair.after
+        return (
+            f"Imagery: {before.name} (GSD {before.gsd:.3g} m) and {after.name} ({after.gsd:.3g} m), "
+            f"mapped at {self.pair.grid.gsd:.3g} m."
+        )
+
+
+@contextmanager
+def open_site(options: PairOptions, card: ModelCard, align: bool, progress: Progress) -> Iterator[Site]:
+    with (
+        open_scene(options.pre, options.before_bands, options.gsd, options.mask_cloud) as before,
+        open_scene(options.post, options.bands, options.gsd, options.mask_cloud) as after,
+    ):
+        clouds = read_polygons(options.clouds, before.crs) if options.clouds else None
+        pair = Pair(before, after, card.anchors[0], clouds, align)
+        # An extent with no CRS is in that of the result.
+        extent = options.extent
+        if extent and not extent.crs and after.crs:
+            extent = extent._replace(crs=after.crs.to_wkt())
+        asked = area_of_interest(before, pair.grid, extent, options.area)
+        area = pair.overlap if asked is None else shapely.intersection(asked, pair.overlap)
+        if area.area == 0:
+            raise InputError(f"The area to map does not overlap {after.name}; check its place, or leave it out.")
+        footprints = _read_footprints(options.footprints, pair, asked) if options.footprints else (None, None)
+        site = Site(pair, area, *footprints)
+        progress.log(site.description)
+        if (gsd := max(before.gsd, after.gsd)) > COARSE:
+            progress.warn(
+                f"{gsd:.3g} m pixels are coarse for this; expect it to miss small buildings and light damage."
+            )
+        yield site
+
+
+def _read_footprints(source: str, pair: Pair, asked: shapely.Geometry | None) -> tuple[Layer, shapely.STRtree]:
+    layer = read_polygon_layer(source, "buildings")
+    shapes = pair.to_grid(layer.geometries, layer.crs)
+    shapes = np.where(np.isfinite(shapely.bounds(shapes)).all(axis=1), shapes, None)
+    broken = ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    shapes = np.where(shapely.area(shapes) > 0, shapes, None)
+    if asked is not None:
+        shapely.prepare(asked)
+        wanted = shapely.intersects(asked, shapes)
+        layer, shapes = layer.take(wanted), shapes[wanted]
+    tree = shapely.STRtree(shapes)
+    if not len(tree.query(pair.overlap, "intersects")):
+        raise InputError(
+            "No footprint lies where both images have the area to map; "
+            "check the footprints' CRS, or leave them out to have the buildings found."
+        )
+    return layer, tree
