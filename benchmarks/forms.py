@@ -98,7 +98,8 @@ def _rescaled(dtype: str, gain: float, offset: float, original: Original, folder
 def _measured(dtype: str, gain: float, offset: float, original: Original, folder: Path) -> Path:
     """With values between the 8-bit steps, as a sensor has, so that nothing shows which bytes they came from."""
     fractions = np.random.default_rng(0).uniform(-0.5, 0.5, original.rgb.shape)
-    return _rescaled(dtype, gain, offset, original._replace(rgb=(original.rgb + fractions).clip(0)), folder)
+    values = (original.rgb + fractions).clip(0) * gain + offset
+    return original.save(folder / "in.tif", (values * original.rgb.any(axis=-1, keepdims=True)).astype(dtype))
 
 
 def _reordered(order: list[int], original: Original, folder: Path, **labels: Any) -> Path:
@@ -146,6 +147,7 @@ def _zipped(original: Original, folder: Path) -> Path:
 _BGR = [ColorInterp.blue, ColorInterp.green, ColorInterp.red]
 _EIGHT = ("Coastal Blue", "Blue", "Green I", "Green", "Yellow", "Red (650-680 nm)", "Red Edge", "Near-infrared")
 
+PLAIN = Form(lambda original, folder: original.save(folder / "in.tif"))
 FORMS = {
     "EPSG:4326": Form(partial(_warped, crs="EPSG:4326")),
     "EPSG:3857": Form(partial(_warped, crs="EPSG:3857")),

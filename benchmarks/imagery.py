@@ -1,32 +1,39 @@
-"""How far the landslide map depends on a raster's form, and what cloud masking finds and costs."""
+"""How far a map depends on a raster's form, and what cloud masking finds and costs."""
 
 from __future__ import annotations
 
 import argparse
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyproj
 import rasterio
 import shapely
 
+from ..engine.damage.mapping import assess_damage
 from ..engine.grid import Box
+from ..engine.ground import apply_affine
+from ..engine.jobs.damage import AssessOptions
 from ..engine.jobs.landslides import MapOptions
 from ..engine.landslides.anchoring import open_model
 from ..engine.landslides.mapping import map_landslides
+from ..engine.layer_files import write_layer
 from ..engine.options import Raster
 from ..engine.scene import Scene, open_scene
-from ..engine.vectors import read_layer
+from ..engine.vectors import Layer, read_layer
 from ..models.progress import Progress
-from ..recipes.data import PICTURE_GSDS, Data
+from ..recipes.data import PICTURE_GSDS, Data, XbdPair
 from ..tools.scenery import with_cloud
 from ..tools.synthetic import placed, write_raster
 from .accuracy import SETS
 from .cases import labelled_cases, pooled_iou
-from .forms import FORMS, Original
+from .forms import FORMS, PLAIN, Form, Original
 
+LARGEST_EVENTS = ("hurricane-harvey", "hurricane-michael", "santa-rosa-wildfire")
 # The width of a billow in metres, how slowly it fades, and its brightness.
 CLOUDS = {
     "300 m billows": (300, 0.5, 245),
@@ -76,6 +83,38 @@ def print_forms(data: Data, names: Iterable[str], scratch: Path) -> None:
             agreement = found.intersection(expected).area / found.union(expected).area
             cells.append(f"{agreement:.3f} | {area / expected_area - 1:+.1%}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def _flagged(pair: XbdPair, form: Form, folder: Path) -> np.ndarray:
+    images = []
+    for date in (pair.pre, pair.post):
+        with rasterio.open(date) as raster:
+            original = form.original(np.moveaxis(raster.read(), 0, -1), 0.5)
+            houses = apply_affine(pair.buildings.geometries, original.transform @ ~raster.transform)
+        images.append(str(form.save(original, Path(tempfile.mkdtemp(dir=folder)))))
+    footprints, output = folder / "houses.gpkg", f"{folder}/out.gpkg"
+    write_layer(footprints, "buildings", Layer(houses, {}, pyproj.CRS(original.crs)), "buildings", "")
+    options = AssessOptions(pre=images[0], post=images[1], footprints=str(footprints), output=output)  # type: ignore[arg-type]
+    assess_damage(options, Progress())
+    return np.isin(read_layer(output, "buildings").fields["damage_gra"], ("Destroyed", "Damaged", "Possibly damaged"))
+
+
+def print_damage_forms(data: Data, names: Iterable[str], scratch: Path) -> None:
+    """On the pair with the most damage of each of the three largest events, with both dates in the form."""
+    by_damage = sorted(
+        data.xbd_pairs(), key=lambda pair: np.count_nonzero(pair.buildings.fields["subtype"] != "no-damage")
+    )
+    pairs = [pair for event, pair in {pair.event: pair for pair in by_damage}.items() if event in LARGEST_EVENTS]
+
+    def flagged(form: Form) -> np.ndarray:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            return np.concatenate([_flagged(pair, form, Path(folder)) for pair in pairs])
+
+    expected = flagged(PLAIN)
+    print(f"\n| Form | IoU of the flagged buildings ({expected.sum()} of {len(expected)}) |\n|---|---|")
+    for name in names:
+        found = flagged(FORMS[name])
+        print(f"| {name} | {(found & expected).sum() / (found | expected).sum():.3f} |", flush=True)
 
 
 def _cloud_mask(image: Path, gsd: float | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -138,13 +177,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="val")
-    parser.add_argument("--forms", nargs="+", choices=list(FORMS), metavar="FORM", help="only these, and no cloud")
+    parser.add_argument("--forms", nargs="+", default=list(FORMS), choices=list(FORMS), metavar="FORM")
+    tables = ["landslides", "damage", "cloud", "cloud-cost", "time"]
+    parser.add_argument("--tables", nargs="+", default=tables, choices=tables)
     arguments = parser.parse_args()
     data = Data(arguments.data, arguments.split)
-    with tempfile.TemporaryDirectory() as scratch:
-        print_forms(data, arguments.forms or FORMS, Path(scratch))
-        for print_table in () if arguments.forms else (print_clouds, print_cloud_cost, print_reading_times):
-            print_table(data, Path(scratch))
+    printers: dict[str, Callable[[Path], None]] = {
+        "landslides": partial(print_forms, data, arguments.forms),
+        "damage": partial(print_damage_forms, data, arguments.forms),
+        "cloud": partial(print_clouds, data),
+        "cloud-cost": partial(print_cloud_cost, data),
+        "time": partial(print_reading_times, data),
+    }
+    for table in arguments.tables:
+        with tempfile.TemporaryDirectory() as scratch:
+            printers[table](Path(scratch))
 
 
 if __name__ == "__main__":

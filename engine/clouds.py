@@ -50,7 +50,7 @@ class _Patch(NamedTuple):
     """Something bright, grey and smooth. The last four are taken along its outline."""
 
     radius: float  # of the largest circle that fits in it
-    squareness: float  # its share of the smallest rectangle around it
+    squareness: float  # its share of the smallest rectangle around it, or 0 if the picture cuts it square
     level: float
     warmth: float  # red less blue
     step: float  # the largest change nearby from one cell to the next
@@ -84,6 +84,7 @@ def _cloud_cores(cores: np.ndarray, rgb: np.ndarray, level: np.ndarray, known: n
     near = cv2.erode(np.where(known, level, 255), _disc(9))
     far = cv2.erode(np.where(known, cv2.blur(level, (5, 5)), 255), _disc(25))
     outline = cores & _grown(~cores & known, 1)
+    border = _grown(np.pad(~known, 1, constant_values=True), 1)[1:-1, 1:-1]
     is_cloud = np.zeros(count, bool)
     for patch, (left, top, width, height, _) in enumerate(boxes[1:], 1):
         box = np.s_[top : top + height, left : left + width]
@@ -92,7 +93,7 @@ def _cloud_cores(cores: np.ndarray, rgb: np.ndarray, level: np.ndarray, known: n
         mean, (red, _, blue) = level[box][inside].mean(), rgb[box][inside].mean(axis=0)
         edge = [np.median(each[box][rim]) for each in (step, leap, near, far)] if rim.any() else [0, 0, mean, mean]
         sides = np.add(cv2.minAreaRect(cv2.findNonZero(inside.view(np.uint8)))[1], 1)
-        shape = radius[box][inside].max(), inside.sum() / sides.prod()
+        shape = radius[box][inside].max(), 0 if (inside & border[box]).any() else inside.sum() / sides.prod()
         is_cloud[patch] = _Patch(*shape, mean, red - blue, edge[0], edge[1], mean - edge[2], mean - edge[3]).is_cloud
     return is_cloud[np.asarray(patches, int)]
 

@@ -1,0 +1,132 @@
+"""The shared reader's promises, as they hold for building damage."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pyogrio
+import pyproj
+import pytest
+import shapely
+from aftermap.benchmarks.forms import FORMS, PLAIN
+from aftermap.engine.ground import apply_affine, reproject
+from aftermap.engine.vectors import read_layer
+from aftermap.models.errors import InputError, OutputError
+from aftermap.tools.scenery import with_cloud
+from aftermap.tools.synthetic import UTM, placed, write_raster
+from aftermap.tools.town import town_pair
+
+
+def save_footprints(path, shapes, crs=UTM, **fields):
+    pyogrio.raw.write(path, shapely.to_wkb(shapes), fields.values(), list(fields), geometry_type="Unknown", crs=crs)
+    return path
+
+
+@pytest.fixture(scope="module")
+def street(tmp_path_factory):
+    town, folder = town_pair(512, seed=4), tmp_path_factory.mktemp("street")
+    houses = apply_affine(shapely.polygons(town.corners), placed(0.5))
+    pre, post = (write_raster(folder / f"{name}.tif", rgb, placed(0.5)) for name, rgb in zip("ab", town))
+    footprints = save_footprints(folder / "houses.gpkg", houses)
+    return SimpleNamespace(town=town, houses=houses, pre=pre, post=post, footprints=footprints)
+
+
+@pytest.fixture(scope="module")
+def assessed(run, street, tmp_path_factory):
+    def assessed(name="out.gpkg", **options):
+        output = tmp_path_factory.mktemp("assessed") / name
+        given = {"pre": street.pre, "post": street.post, "footprints": street.footprints, "output": output}
+        run("assess_damage", **given | options)
+        return read_layer(str(output), "buildings")
+
+    return assessed
+
+
+def flagged(layer):
+    assert "Not Analysed" not in layer.fields["damage_gra"]
+    return layer.fields["damage_gra"] != "No visible damage"
+
+
+@pytest.fixture(scope="module")
+def usual(assessed):
+    layer = assessed()
+    assert 0.15 < flagged(layer).mean() < 0.6
+    return layer
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("EPSG:4326", "EPSG:3857"),
+        ("feet", "feet"),
+        ("polar stereographic", "EPSG:3857 at 78° N"),
+        ("across the antimeridian", "across the antimeridian"),
+        (None, "across the antimeridian"),
+        ("south-up", "rotated"),
+        ("rotated", "south-up"),
+        ("control points", "oblong pixels"),
+        ("11-bit, as measured", "reflectance, as measured"),
+        (None, "11-bit, as measured"),
+        ("BGRN, described", "zip"),
+    ],
+)
+def test_dates_in_any_forms_give_the_same_grades(street, usual, assessed, tmp_path, before, after):
+    images = {}
+    for date, form, rgb in (
+        ("pre", FORMS.get(before, PLAIN), street.town.before),
+        ("post", FORMS[after], street.town.after),
+    ):
+        (tmp_path / date).mkdir()
+        original = FORMS[after].original(rgb, 0.5)
+        images[date] = form.save(original, tmp_path / date)
+    houses = apply_affine(shapely.polygons(street.town.corners), original.transform)
+    layer = assessed(**images, footprints=save_footprints(tmp_path / "houses.gpkg", houses, original.crs))
+    assert (flagged(layer) & flagged(usual)).sum() >= 0.9 * (flagged(layer) | flagged(usual)).sum()
+    assert layer.fields["area_m2"] == pytest.approx(usual.fields["area_m2"], rel=0.03)
+
+
+@pytest.mark.parametrize("date", ["pre", "post"])
+def test_a_building_under_cloud_is_not_analysed(street, usual, assessed, tmp_path, date):
+    rgb, opacity = with_cloud(street.town.before if date == "pre" else street.town.after, seed=1, cover=0.3, puff=600)
+    image = write_raster(tmp_path / "cloudy.tif", rgb, placed(0.5))
+    columns, rows = street.town.corners.astype(int).T
+    under, clear = opacity[rows, columns].min(axis=0) > 0.9, opacity[rows, columns].max(axis=0) < 0.01
+    assert under.sum() > 4 < clear.sum()
+    fields = assessed(**{date: image}).fields
+    assert set(fields["damage_gra"][under]) == {"Not Analysed"}
+    assert np.isnan(fields["dmg_score"][under]).all()
+    assert (fields["damage_gra"][clear] == usual.fields["damage_gra"][clear]).mean() > 0.85
+    assert "Not Analysed" not in assessed(**{date: image}, mask_cloud=False).fields["damage_gra"]
+
+
+@pytest.mark.parametrize("name", ["out.gpkg", "out.shp", "out.geojson"])
+def test_awkward_footprints_keep_their_rows_and_fields(street, usual, assessed, tmp_path, name):
+    shapes = street.houses.copy()
+    shapes[0] = shapely.Polygon(np.array(shapes[0].exterior.coords)[[0, 2, 1, 3]])
+    shapes[1] = shapely.MultiPolygon([shapes[1], shapes[2]])
+    shapes[3], shapes[4] = None, shapely.Polygon()
+    shapes = shapely.force_3d(reproject(shapes, pyproj.CRS(UTM), pyproj.CRS(4326)), 12)
+    numbers = np.arange(len(shapes))
+    theirs = {"Reviewed": np.full(len(shapes), "by the council", object), "area_m2": numbers, "damage_grade": numbers}
+    layer = assessed(name, footprints=save_footprints(tmp_path / "in.gpkg", shapes, "EPSG:4326", **theirs))
+    assert [column.tolist() for column in list(layer.fields.values())[:3]] == [
+        each.tolist() for each in theirs.values()
+    ]
+    grades = layer.fields["damage_gra"]
+    assert (grades == "Not Analysed").tolist() == np.isin(numbers, (3, 4)).tolist()
+    assert grades[5:].tolist() == usual.fields["damage_gra"][5:].tolist()
+    assert not layer.fields["reviewed"].any()
+    assert shapely.area(layer.geometries[1]) == pytest.approx(shapely.area(street.houses[1:3]).sum(), rel=1e-4)
+
+
+def test_either_date_must_be_a_photograph(street, assessed, tmp_path):
+    grey = write_raster(tmp_path / "grey.tif", street.town.before[..., [1, 1, 1]], placed(0.5))
+    for date in ("pre", "post"):
+        with pytest.raises(InputError, match="not a colour photograph"):
+            assessed(**{date: grey})
+
+
+def test_the_footprints_are_never_the_output(street, assessed):
+    before = street.footprints.read_bytes()
+    with pytest.raises(OutputError, match="also an input"):
+        assessed(output=f"{street.footprints}|layername=houses")
+    assert street.footprints.read_bytes() == before
