@@ -51,7 +51,7 @@ def cases(scenes, carried_model, tmp_path_factory):
     plots = {"TYPE": 2, "EXTENT": area, "HSPACING": 60, "VSPACING": 60, "CRS": "EPSG:32648", "OUTPUT": "memory:"}
     shrunk = {"INPUT": processing.run("native:creategrid", plots)["OUTPUT"], "DISTANCE": -22}
     houses = processing.run("native:buffer", shrunk | {"OUTPUT": str(folder / "houses.gpkg")})["OUTPUT"]
-    pair = {"PRE": image, "POST": image, "FOOTPRINTS": houses, "EXTENT": "480000,480200,2999800,3000000 [EPSG:32648]"}
+    pair = {"PRE": image, "POST": image, "FOOTPRINTS": houses, "EXTENT": "480000,480400,2999600,3000000 [EPSG:32648]"}
     return {
         "assess_damage": pair,
         "detect_damage_ubdd": pair | {"SCORER": "pair"},
