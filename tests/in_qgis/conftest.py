@@ -121,7 +121,9 @@ class Server:
         self.folder = folder
         self.reset()
         script = Path(__file__).with_name("loopback_server.py")
-        self.process = subprocess.Popen([ENGINE, "-I", script, folder, *certificate], stdout=subprocess.PIPE, env={})
+        self.process = subprocess.Popen(
+            [ENGINE, "-I", script, folder, *certificate], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}
+        )
         self.port = int(self.process.stdout.readline())
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
 

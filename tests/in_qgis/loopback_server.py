@@ -7,6 +7,7 @@ import base64
 import json
 import ssl
 import sys
+import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -93,4 +94,5 @@ with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         context.load_cert_chain(*sys.argv[2:])
         server.socket = context.wrap_socket(server.socket, server_side=True)
     print(server.server_port, flush=True)
-    server.serve_forever()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    sys.stdin.read()  # It ends with the tests, even if they crash.
