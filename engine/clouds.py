@@ -77,6 +77,11 @@ def _largest_change(level: np.ndarray, known: np.ndarray, apart: int) -> np.ndar
     return cv2.dilate(np.maximum(down, across) * known, _disc(9))
 
 
+def _rectangle_around(rim: np.ndarray) -> float:
+    width, height = cv2.minAreaRect(cv2.findNonZero(rim.view(np.uint8)))[1]
+    return (width + 1) * (height + 1)
+
+
 def _cloud_cores(cores: np.ndarray, rgb: np.ndarray, level: np.ndarray, known: np.ndarray) -> np.ndarray:
     count, patches, boxes, _ = cv2.connectedComponentsWithStats(cores.view(np.uint8))
     radius = cv2.distanceTransform(np.pad(cores, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
@@ -92,8 +97,7 @@ def _cloud_cores(cores: np.ndarray, rgb: np.ndarray, level: np.ndarray, known: n
         rim = inside & outline[box]
         mean, (red, _, blue) = level[box][inside].mean(), rgb[box][inside].mean(axis=0)
         edge = [np.median(each[box][rim]) for each in (step, leap, near, far)] if rim.any() else [0, 0, mean, mean]
-        sides = np.add(cv2.minAreaRect(cv2.findNonZero(inside.view(np.uint8)))[1], 1)
-        shape = radius[box][inside].max(), 0 if (inside & border[box]).any() else inside.sum() / sides.prod()
+        shape = radius[box][inside].max(), 0 if (inside & border[box]).any() else inside.sum() / _rectangle_around(rim)
         is_cloud[patch] = _Patch(*shape, mean, red - blue, edge[0], edge[1], mean - edge[2], mean - edge[3]).is_cloud
     return is_cloud[np.asarray(patches, int)]
 

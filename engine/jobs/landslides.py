@@ -96,6 +96,13 @@ class MapOptions(AdaptationOptions):
         maximum=90,
         advanced=True,
     )
+    second_look: bool = option(
+        Kind.BOOLEAN,
+        "Look twice where unsure",
+        "Gives steadier outlines. Where there are many small landslides, it takes nearly twice as long.",
+        True,
+        advanced=True,
+    )
     mask_cloud: bool = option(
         Kind.BOOLEAN,
         "Leave out thick cloud",

@@ -125,7 +125,7 @@ def _map_layers(
 ) -> tuple[Layer, Layer]:
     """The landslides, and the analysed area."""
     scene, grid, area, before, terrain = inputs
-    settings = model.runner, model.card.tiling, options.threshold
+    settings = model.runner, model.card.tiling, options.threshold, options.second_look
     mapper = SceneMapper(scene, grid, *settings, progress.part(0, 0.6 if before else 0.95))
     shapes, seen = mapper.map(area, raster.write if raster else None)
     if not len(seen):

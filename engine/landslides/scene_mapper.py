@@ -42,6 +42,7 @@ class SceneMapper:
     runner: Runner
     tiling: Tiling
     threshold: float
+    second_look: bool
     progress: Progress
 
     def map_block(self, block: Block) -> MappedBlock | None:
@@ -50,7 +51,7 @@ class SceneMapper:
             return None
         boundary = float(np.log(self.threshold / (1 - self.threshold)))
         logits = self.runner(rgb)[0]
-        if not self.tiling.fixed:
+        if self.second_look and not self.tiling.fixed:
             logits = look_again(logits, boundary, rgb, block, self.runner, self.progress)
         logits, valid = (with_rim(array, block.window, block.core, self.grid.box) for array in (logits, valid))
         probability = 0.5 + 0.5 * np.tanh(logits / 2)

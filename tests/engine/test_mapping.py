@@ -6,6 +6,7 @@ import pyproj
 import pytest
 import rasterio
 import shapely
+import shapely.affinity
 from affine import Affine
 from aftermap.engine.ground import reproject
 from aftermap.engine.scene import Scene
@@ -13,6 +14,7 @@ from aftermap.models.card import ModelCard, Tiling
 from aftermap.models.errors import Cancelled, InputError, OptionError
 from aftermap.models.landslide.anchors import nearest_anchor, zoom_to_anchor
 from aftermap.models.progress import Progress
+from aftermap.recipes.data import Data
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.synthetic import UTM, placed, write_raster
 
@@ -168,3 +170,13 @@ def test_progress_rises_to_100_and_cancel_leaves_nothing(hills, run, tmp_path):
 def test_bad_options_are_named(hills, mapped, options, error, words):
     with pytest.raises(error, match=words):
         mapped(hills.path, **options)
+
+
+def test_a_second_look_steadies_real_imagery_under_other_coordinates(data, mapped, iou, tmp_path):
+    rgb, agreement = Data(data, "train").hokkaido_mosaic(2), {}
+    moved = placed(3) @ Affine.translation(45, 5)
+    images = [write_raster(tmp_path / name, rgb, place) for name, place in (("a.tif", placed(3)), ("b.tif", moved))]
+    for second_look in (False, True):
+        here, there = (mapped(image, second_look=second_look).shape for image in images)
+        agreement[second_look] = iou(here, shapely.affinity.translate(there, -135, 15))
+    assert agreement[True] > agreement[False] + 0.03
