@@ -68,6 +68,7 @@ class ReviewPanel(QgsDockWidget):
         self.draw = self._button(tr("Draw a sample"), lambda session: session.draw(self.sample_size.value()))
         self.feature, self.progress = plain_label(), plain_label()
         self.feature.setStyleSheet("font-weight: bold")
+        self.feature.setMinimumHeight(2 * self.fontMetrics().lineSpacing())  # The buttons stay put when it wraps.
         self.verdicts = [
             self._button(tr("Confirm (Enter)"), ReviewSession.confirm, Key.Key_Return),
             self._button("", ReviewSession.reject, Key.Key_Delete),

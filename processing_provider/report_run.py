@@ -35,12 +35,14 @@ Parameters = dict[str, Any]
 
 
 class ReportRun:
-    """Made on the main thread, where layers live. `write` can run on any."""
+    """Made on the main thread, where layers live. `write` can run on any.
+
+    It keeps no reference to its algorithm: in a cycle, its layers would outlive QGIS and crash it.
+    """
 
     def __init__(
         self, algorithm: QgsProcessingAlgorithm, parameters: Parameters, context: QgsProcessingContext
     ) -> None:
-        self._algorithm = algorithm
         self._main_thread = MainThread()
         self._project = context.project() or QgsProject()
         result = algorithm.parameterAsVectorLayer(parameters, "INPUT", context)
@@ -50,8 +52,9 @@ class ReportRun:
         _require_crs(result)
         self._kind, self._result = kind, QgsVectorLayerFeatureSource(result)
         self._record, self._filtered = result.metadata().abstract(), bool(result.subsetString())
-        self._analysed = self._polygons(parameters, "ANALYSED_AREA", context) or self._area_beside(result, context)
-        self._districts = self._polygons(parameters, "DISTRICTS", context)
+        self._area = parameters.get("ANALYSED_AREA") or _area_beside(result, self._project)  # Kept for its source.
+        self._analysed = _polygons(algorithm, {"ANALYSED_AREA": self._area}, "ANALYSED_AREA", context)
+        self._districts = _polygons(algorithm, parameters, "DISTRICTS", context)
         self._name_field = algorithm.parameterAsString(parameters, "DISTRICT_NAME", context) if self._districts else ""
         if self._districts and self._name_field and self._districts.fields().lookupField(self._name_field) < 0:
             raise InputError(tr("The districts have no field {name}; choose another.").format(name=self._name_field))
@@ -60,47 +63,16 @@ class ReportRun:
         self._title = algorithm.parameterAsString(parameters, "TITLE", context)
         dates = [find_before(result, self._project), imagery]
         self._credit = algorithm.parameterAsString(parameters, "CREDIT", context) or _credit(dates, self._project)
-        self._template = self._chosen_template(parameters, context)
+        self._template = _chosen_template(
+            algorithm.parameterAsFile(parameters, "TEMPLATE", context),
+            algorithm.parameterAsString(parameters, "LAYOUT", context),
+            self._project,
+        )
         self._millimetres = map_millimetres(self._template, self._project)
         self._output = Path(algorithm.parameterAsFileOutput(parameters, "OUTPUT", context)).absolute()
         if self._output.suffix.lower() != ".pdf":
             raise OutputError(tr("The report is written as a PDF; end its name in .pdf."))
         check_destinations([LayerPlace(self._output, "")], [])
-
-    def _polygons(
-        self, parameters: Parameters, name: str, context: QgsProcessingContext
-    ) -> QgsProcessingFeatureSource | None:
-        if not parameters.get(name):
-            return None
-        source = self._algorithm.parameterAsSource(parameters, name, context)
-        if source is None:
-            raise InputError(self._algorithm.invalidSourceError(parameters, name))
-        _require_crs(source)
-        source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)  # They are mended.
-        return source
-
-    def _area_beside(self, result: QgsVectorLayer, context: QgsProcessingContext) -> QgsProcessingFeatureSource:
-        found = find_analysed_area(result, context.project())
-        if found is None:
-            raise InputError(
-                tr(
-                    "The analysed area of {layer} was not found, and a report must show where nothing was looked at; "
-                    "give it as 'Analysed area', under the advanced parameters."
-                ).format(layer=result.name())
-            )
-        # A copy, because the layer may leave the project during the run.
-        self._found_area = found.materialize(QgsFeatureRequest())
-        return self._polygons({"ANALYSED_AREA": self._found_area}, "ANALYSED_AREA", context)
-
-    def _chosen_template(self, parameters: Parameters, context: QgsProcessingContext) -> QDomDocument:
-        if path := self._algorithm.parameterAsFile(parameters, "TEMPLATE", context):
-            return read_template(Path(path))
-        name = self._algorithm.parameterAsString(parameters, "LAYOUT", context)
-        if layout := self._project.layoutManager().layoutByName(name or LAYOUT_NAME):
-            return as_template(layout)
-        if name:
-            raise InputError(tr("The project has no layout named {name}; choose another.").format(name=name))
-        return read_template(TEMPLATE)
 
     def write(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback, picture: Path) -> Parameters:
         ground = Ground.under(self._analysed, context.transformContext(), feedback)
@@ -136,6 +108,42 @@ class ReportRun:
             lambda: export_report(self._template, self._project, picture, placed, totals, texts, self._output), feedback
         )
         return {"OUTPUT": str(self._output), "COUNT": totals.whole.count, "REVIEWED": totals.whole.reviewed}
+
+
+def _polygons(
+    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
+) -> QgsProcessingFeatureSource | None:
+    if not parameters.get(name):
+        return None
+    source = algorithm.parameterAsSource(parameters, name, context)
+    if source is None:
+        raise InputError(algorithm.invalidSourceError(parameters, name))
+    _require_crs(source)
+    source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)  # They are mended.
+    return source
+
+
+def _area_beside(result: QgsVectorLayer, project: QgsProject) -> QgsVectorLayer:
+    """A copy, because the layer may leave the project during the run."""
+    found = find_analysed_area(result, project)
+    if found is None:
+        raise InputError(
+            tr(
+                "The analysed area of {layer} was not found, and a report must show where nothing was looked at; "
+                "give it as 'Analysed area', under the advanced parameters."
+            ).format(layer=result.name())
+        )
+    return found.materialize(QgsFeatureRequest())
+
+
+def _chosen_template(path: str, name: str, project: QgsProject) -> QDomDocument:
+    if path:
+        return read_template(Path(path))
+    if layout := project.layoutManager().layoutByName(name or LAYOUT_NAME):
+        return as_template(layout)
+    if name:
+        raise InputError(tr("The project has no layout named {name}; choose another.").format(name=name))
+    return read_template(TEMPLATE)
 
 
 def _require_crs(layer: QgsVectorLayer | QgsProcessingFeatureSource) -> None:

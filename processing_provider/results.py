@@ -59,22 +59,22 @@ def sampled(feature: QgsFeature) -> Sampled | None:
     return ticket and Sampled(ticket, is_reviewed(feature), _IS_DAMAGED.get(grade_of(feature)))
 
 
-def find_analysed_area(result: QgsVectorLayer, project: QgsProject | None) -> QgsVectorLayer | None:
+def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVectorLayer | None:
     """The layer with the same record: a later run into the same file replaces the one beside the result."""
     record = result.metadata().abstract()
-    candidates = []
-    if project and record and (node := project.layerTreeRoot().findLayer(result.id())):
-        candidates = [child.layer() for child in node.parent().findLayers()]
-    if result.providerType() == "ogr":
-        beside = LayerPlace.parse(result.source()).beside("analysed_area")
-        if beside.path.is_file():
-            candidates.append(QgsVectorLayer(str(beside), "analysed_area", "ogr"))
-    for layer in candidates:
-        if isinstance(layer, QgsVectorLayer) and set(layer.fields().names()) - {"fid"} == {"area_m2"}:
-            its_record = layer.metadata().abstract()
-            if its_record == record or not (its_record or LayerPlace.parse(layer.source()).is_geopackage):
-                return layer
+    node = project.layerTreeRoot().findLayer(result.id())
+    for layer in [child.layer() for child in node.parent().findLayers()] if node and record else ():
+        if _is_analysed_area(layer) and layer.metadata().abstract() == record:
+            return layer
+    beside = LayerPlace.parse(result.source()).beside("analysed_area") if result.providerType() == "ogr" else None
+    if beside and beside.path.is_file() and _is_analysed_area(layer := QgsVectorLayer(str(beside), beside.name, "ogr")):
+        keeps_record = beside.path.suffix.lower() != ".shp"
+        return None if keeps_record and layer.metadata().abstract() != record else layer
     return None
+
+
+def _is_analysed_area(layer: QgsMapLayer | None) -> bool:
+    return isinstance(layer, QgsVectorLayer) and set(layer.fields().names()) - {"fid"} == {"area_m2"}
 
 
 def remember_imagery(result: QgsMapLayer, before: QgsRasterLayer | None, after: QgsRasterLayer | None) -> None:

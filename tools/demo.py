@@ -1,4 +1,4 @@
-"""Runs "Map landslides" in QGIS, and leaves a GeoPackage, a project and a picture of the map."""
+"""Runs "Map landslides" in QGIS, and leaves a GeoPackage, a project, a picture of the map and a report."""
 
 from __future__ import annotations
 
@@ -67,7 +67,11 @@ def make_demo(image: Path, folder: Path) -> None:
     project.viewSettings().setDefaultViewExtent(QgsReferencedRectangle(imagery.extent(), imagery.crs()))
     project.write(str(folder / "landslides.qgz"))
     draw(project, imagery, folder / "landslides.png")
-    print(f"Mapped {imagery.name()}. See landslides.gpkg, landslides.qgz and landslides.png in {folder}")
+    context.setProject(project)
+    report = QgsApplication.processingRegistry().createAlgorithmById("aftermap:situation_report")
+    parameters = {"INPUT": results["OUTPUT"], "OUTPUT": str(folder / "landslides.pdf")}
+    report.run(parameters, context, PrintedFeedback(), catchExceptions=False)
+    print(f"Mapped {imagery.name()}. See landslides.gpkg, .qgz, .png and .pdf in {folder}")
     project.clear()
 
 

@@ -9,6 +9,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -126,5 +127,9 @@ def install(zip_file: str) -> Steps:
 
 
 def child_processes() -> list[str]:
-    tasks = Path("/proc/self/task").glob("*/children")
-    return [Path(f"/proc/{pid}/cmdline").read_text() for task in tasks for pid in task.read_text().split()]
+    commands = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It has just ended.
+            if f"\nPPid:\t{os.getpid()}\n" in (process / "status").read_text(errors="replace"):
+                commands.append((process / "cmdline").read_text(errors="replace"))
+    return commands

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -113,17 +114,23 @@ def test_the_map_extent_limits_the_estimate_and_the_run(panel, scenes, project, 
     assert finish(panel)[0].figures["ANALYSED_M2"] == pytest.approx(seen, rel=0.02)
 
 
-def test_a_web_layer_from_the_browser_is_held_to_the_map_extent(panel, closed_port, qgis_canvas):
+def test_a_web_layer_from_the_browser_is_held_to_the_map_extent(panel, scenes, serve, tmp_path, qgis_canvas):
+    """One tile at zoom 16, near 60° north, where a map metre is half a metre."""
+    column, row, side = 2**15, 19_031, 40_075_016.686 / 2**16
+    (tmp_path / f"16/{column}").mkdir(parents=True)
+    gdal.Translate(str(tmp_path / f"16/{column}/{row}.png"), str(scenes / "hills.tif"), width=256, height=256)
     uri = QgsMimeDataUtils.Uri()
     uri.layerType, uri.providerKey, uri.name = "raster", "wms", "Tiles"
-    uri.uri = f"type=xyz&zmax=19&url=http://127.0.0.1:{closed_port}/{{z}}/{{x}}/{{y}}.png"
+    uri.uri = f"type=xyz&zmax=19&url={serve(tmp_path).url}/{{z}}/{{x}}/{{y}}.png"
     drop(panel, QgsMimeDataUtils.encodeUriList([uri]))
-    view = look_at(qgis_canvas, panel.form.images[0], 0, 8_400_000, 2000)  # At 60° north a map metre is half a metre.
-    panel.form.metres.setValue(2)
+    view = look_at(qgis_canvas, panel.form.images[0], 0, (2**15 - row - 1) * side, side)
+    panel.form.metres.setValue(1.2)
     assert panel.form.in_view.isChecked() and not panel.form.in_view.isEnabled()
-    assert f"2.0 m pixels, {view.area() / 4e6:.1f} km²" in panel.form.summary.text()
-    (run,) = panel.form.plan().runs
-    assert run.options["RESOLUTION"] == 2
+    assert re.fullmatch(r"Tiles: 1.2 m pixels, (.+) ha\nTime: .+ plus the download", panel.form.summary.text())
+    assert float(panel.form.summary.text().split()[4]) == pytest.approx(view.area() / 4e4, rel=0.05)
+    panel.form.run.click()
+    (run,) = finish(panel)
+    assert run.figures["ANALYSED_M2"] == pytest.approx(side**2 / 4, rel=0.02), run.notes
 
 
 def test_what_cannot_be_opened_is_named_and_the_rest_is_kept(panel, scenes, tmp_path, errors):
