@@ -91,13 +91,8 @@ class Stretch:
     def fit(cls, pictures: Sequence[tuple[np.ndarray, np.ndarray]]) -> Stretch:
         """From pictures of the scene, each with where it is valid."""
         sample = np.concatenate([colours[valid] for colours, valid in pictures])
-        # The steps that bytes have after software has saved them in a wider type.
-        for step in (1, 257, 1 / 255):
-            levels = sample / step
-            if not len(sample) or (
-                levels.min() >= 0 and 32 < levels.max() < 255.01 and np.abs(levels - levels.round()).max() < 0.01
-            ):
-                return cls(np.zeros(3, np.float32), 1 / step)
+        if step := _step_of_bytes(sample):
+            return cls(np.zeros(3, np.float32), 1 / step)
         is_glare = _find_glare(pictures, sample)
         ground = sample if is_glare.all() else sample[~is_glare]
         # Stretching to the brightest pixels would turn the pale parts of a plain forest into scars.
@@ -118,6 +113,15 @@ class Stretch:
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = (values.astype(np.float32) - self.black) * self.gain
         return np.fmin(np.fmax(scaled, 0), 255).round().astype(np.uint8)
+
+
+def _step_of_bytes(sample: np.ndarray) -> float | None:
+    """Bytes that software has saved in a wider type still have no more than 256 evenly spaced values."""
+    values = np.unique(sample)
+    if len(values) < 2:
+        return None if len(values) else 1.0
+    step = float(np.percentile(np.diff(values), 25))
+    return step if len(values) <= 256 and values[0] >= 0 and 32 < values[-1] / step < 256.5 else None
 
 
 def _find_glare(pictures: Sequence[tuple[np.ndarray, np.ndarray]], sample: np.ndarray) -> np.ndarray:

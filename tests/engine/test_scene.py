@@ -101,7 +101,7 @@ def test_a_scene_that_is_mostly_white_is_stretched_for_its_ground(hills, tmp_pat
         rgb = np.where(opacity[..., None], 255, hills.rgb)
     shown = []
     for pixels in (hills.rgb, rgb):
-        with Scene(str(write_raster(tmp_path / "in.tif", pixels.astype(np.uint16) * 9 + 200))) as scene:
+        with Scene(str(write_raster(tmp_path / "in.tif", pixels.astype(np.uint16) * 9 + 600))) as scene:
             shown.append(scene.read(scene.grid(1), scene.grid(1).box, Progress()))
     clear, glaring = (np.median(each.rgb[opacity == 0]) for each in shown)
     assert glaring == pytest.approx(clear, rel=0.25)
