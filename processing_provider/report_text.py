@@ -31,6 +31,8 @@ def report_texts(totals: Totals, title: str, credit: str, record: str, filtered:
     else:
         title = title or tr("Building damage: situation report")
         grades = [f"{grade_name(grade)}: {number(whole.grades[grade])}." for grade in shown_grades(totals)]
+        # A line that ended in "Not" would make the next begin "Analysed: 0".
+        grades = [grade.replace(" ", "\N{NO-BREAK SPACE}") for grade in grades]
         findings = " ".join([tr("Buildings: {count}.").format(count=number(whole.count)), *grades])
         checked = tr("These results are automatic. A person has reviewed {reviewed} of the {count} buildings.")
         limits = tr("Damage that does not show from above is missed.")
