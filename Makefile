@@ -13,7 +13,7 @@ NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DA
 
 .PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
 .PHONY: zip lock strings test-qgis-3.34 desktop-test interface-benchmark
-.PHONY: damage-model damage-accuracy damage-benchmark
+.PHONY: imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
 
 setup: engine qgis
 
@@ -78,8 +78,25 @@ adaptation-benchmark: engine
 	"$(ENGINE)" -m aftermap.benchmarks.adaptation "$(DATA)" --bijie-model build/models/bijie-only
 	"$(ENGINE)" -m aftermap.benchmarks.adaptation "$(DATA)"
 
-benchmark: engine
-	"$(ENGINE)" -m aftermap.benchmarks.speed $(if $(DATA),--data "$(DATA)")
+imagery-benchmark: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.imagery "$(DATA)" $(ARGS)
+
+benchmark: engine build/geoai/.installed
+	"$(ENGINE)" -m aftermap.benchmarks.speed --geoai "$(CURDIR)/build/geoai/bin/python" $(if $(DATA),--data "$(DATA)")
+
+# A peer, in an environment of its own that borrows the engine's torch.
+build/geoai/.installed:
+	"$(ENGINE)" -m venv build/geoai
+	echo "$(CURDIR)"/.venv/lib/python*/site-packages > "$$(echo build/geoai/lib/python*/site-packages)/engine.pth"
+	build/geoai/bin/python -m pip install --quiet geoai-py==0.40.1
+	touch $@
+
+scale-benchmark: engine
+	"$(ENGINE)" -m aftermap.benchmarks.scale $(ARGS)
+
+gpu-benchmark: engine
+	"$(ENGINE)" -m aftermap.benchmarks.gpu
 
 landslide-model: engine
 	$(NEEDS_DATA)

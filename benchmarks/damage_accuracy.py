@@ -108,7 +108,7 @@ def ubdd(pairs: list[XbdPair], _scratch: Path) -> None:
 
 def prompts(pairs: list[XbdPair], _scratch: Path) -> None:
     for scorer in ("change", "prompts", "both"):
-        measure(f"U-BDD, {scorer}, a sample of footprints", UBDD, sampled(pairs, 600), True, scorer=scorer)
+        measure(f"U-BDD, {scorer}, a sample of footprints", UBDD, sampled(pairs, 500), True, scorer=scorer)
 
 
 def outliners(pairs: list[XbdPair], _scratch: Path) -> None:

@@ -25,7 +25,7 @@ from ..models.progress import Progress
 from ..recipes.data import Data, XbdPair
 from ..tools.worker_session import WorkerSession
 from .damage_cases import save_footprints
-from .speed import median_seconds
+from .timing import median_seconds
 
 
 def paper_loop_seconds(tile: XbdPair, result: str) -> tuple[float, float]:

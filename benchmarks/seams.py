@@ -11,8 +11,9 @@ from affine import Affine
 
 from ..engine.ground import apply_affine
 from ..engine.landslides.anchoring import open_model
+from ..models.backends import TorchBackend
 from ..models.progress import Progress
-from ..models.runners import TorchRunner, load_runner
+from ..models.runners import Runner, load_runner
 from ..tools.synthetic import placed, write_raster
 from .cases import run_mapping
 
@@ -38,5 +39,5 @@ def print_agreements(rgb: np.ndarray, gsd: float, scratch: Path, model: str | No
         print(f"| {name} | {first.intersection(second).area / first.union(second).area:.3f} |")
     folder, card = open_model(model)
     runner, window = load_runner(folder, card, "cpu", Progress()), rgb[:512, :512].copy()
-    plain, tuned = TorchRunner(folder, card, "cpu")(window) > 0, runner(window) > 0
+    plain, tuned = Runner(TorchBackend(folder, card, "cpu", True), card)(window)[0] > 0, runner(window)[0] > 0
     print(f"| {runner.description} against plain fp32 torch | {(plain & tuned).sum() / (plain | tuned).sum():.3f} |")

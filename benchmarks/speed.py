@@ -1,99 +1,185 @@
-"""The landslide job's time and memory on the CPU, beside a baseline from the same run. Run it with `make benchmark`."""
+"""The landslide job's time on the CPU, as ratios to baselines from the same run. Run it with `make benchmark`."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import statistics
-import subprocess
+import subprocess  # nosec B404
 import sys
 import tempfile
-import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
-import onnxruntime
-import segmentation_models_pytorch as smp
-import torch
+import rasterio
+from affine import Affine
 
+from ..engine.jobs.landslides import MapOptions
+from ..engine.landslides.mapping import map_landslides
+from ..engine.landslides.scene_mapper import Method
+from ..models.progress import Progress
 from ..recipes.data import Data
 from ..tools.scenery import landslide_scene
-from ..tools.synthetic import write_raster
+from ..tools.synthetic import placed
 from ..tools.worker_session import WorkerSession
+from .peers import baseline_seconds, geoai_seconds
+from .timing import median_seconds, save_scene, untrained_model
+
+SMP_DECODER = (256, 128, 64, 32, 16)
 
 
-def median_seconds(action: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def warm_seconds(image: Path, scratch: Path, repeats: int = 3, **options: Any) -> tuple[float, int, float]:
+    """Through a worker, as QGIS runs it: the time, the polygons, and the peak memory in gigabytes."""
+    with closing(WorkerSession()) as worker:
+        job = partial(worker.run, "map_landslides", output=str(scratch / "out.gpkg"), device="cpu", **options)
+        job(input=str(scratch / "tile.tif"))
+        results: list[dict[str, Any]] = []
+        seconds = median_seconds(lambda: results.append(job(input=str(image))), repeats)
+        return seconds, results[0]["count"], worker.peak_memory() / 1e9
 
 
-def baseline_seconds(scratch: Path) -> float:
-    """What Deepness spends in its network alone on a 4096 px scene."""
-    network = smp.Unet("resnet18", encoder_weights=None, decoder_channels=(128, 64, 32, 16, 8)).eval()
-    window = torch.rand(1, 3, 512, 512)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(network, (window,), scratch / "baseline.onnx", input_names=["window"], dynamo=False)
-    session = onnxruntime.InferenceSession(scratch / "baseline.onnx", providers=["CPUExecutionProvider"])
-    infer = partial(session.run, None, {"window": window.numpy()})
-    infer()
-    return median_seconds(lambda: [infer() for _ in range(100)], repeats=1)
+def process_seconds(*arguments: object) -> float:
+    command = [sys.executable, *map(str, arguments)]
+    return median_seconds(partial(subprocess.run, command, check=True, capture_output=True))
 
 
-def scenes(scratch: Path, data: Path | None) -> dict[str, Path]:
-    def save(name: str, rgb: np.ndarray) -> Path:
-        return write_raster(scratch / f"{name}.tif", rgb, tiled=True, compress="deflate")
+def seconds_without_network(image: Path, scratch: Path) -> float:
+    """The job again, with the network's answers played back from a first run."""
+    options = MapOptions(input=str(image), output=str(scratch / "out.gpkg"), device="cpu")  # type: ignore[arg-type]
+    real_runner, answers = Method.runner, {}
 
-    made = {
-        "512 px, generated": save("tile", landslide_scene(512)[0]),
-        "4096 px, generated": save("sparse", landslide_scene(4096)[0]),
-    }
-    if data:
-        made["4096 px, Hokkaido tiles side by side"] = save("dense", Data(data, "val").hokkaido_mosaic(8))
-        made["Jiuzhaigou, 306 megapixels at 0.3 m"] = Data(data, "val").jiuzhaigou
-    return made
+    def replaying(method: Method, progress: Progress) -> Any:
+        runner = real_runner(method, progress)
+
+        def backend(windows: Sequence[np.ndarray]) -> Any:
+            key = windows[0][::16, ::16].tobytes()
+            if key not in answers:
+                answers[key] = runner.backend(windows)
+            return answers[key]
+
+        backend.description = runner.description  # type: ignore[attr-defined]
+        return replace(runner, backend=backend)  # type: ignore[arg-type]
+
+    with mock.patch.object(Method, "runner", replaying):
+        map_landslides(options, Progress())
+        return median_seconds(partial(map_landslides, options, Progress()))
+
+
+def print_scenes(scenes: dict[str, Path], baseline: float, scratch: Path) -> None:
+    print("| 4096 px scene | Polygons | Warm | Baseline / warm | Peak memory | All but the network, of the baseline |")
+    print("|---|---|---|---|---|---|")
+    for name, image in scenes.items():
+        seconds, count, peak = warm_seconds(image, scratch)
+        rest = seconds_without_network(image, scratch) / baseline
+        print(
+            f"| {name} | {count:,} | {seconds:.2f} s | {baseline / seconds:.1f} | {peak:.2f} GB | {rest:.0%} |",
+            flush=True,
+        )
+    for name, options in (("no second look", {"second_look": False}), ("full precision", {"exact": True})):
+        seconds, count, peak = warm_seconds(list(scenes.values())[-1], scratch, 1, **options)
+        print(
+            f"| The last, {name} | {count:,} | {seconds:.2f} s | {baseline / seconds:.1f} | {peak:.2f} GB | |",
+            flush=True,
+        )
+
+
+def print_same_network(image: Path, geoai: Path | None, scratch: Path) -> None:
+    untrained_model(scratch / "unet", "Unet", "resnet18")
+    # An untrained network is unsure everywhere, and neither peer looks twice.
+    ours = warm_seconds(image, scratch, 1, model=str(scratch / "unet"), second_look=False)[0]
+    peers = {"ONNX Runtime on 100 windows": baseline_seconds(scratch, SMP_DECODER)}
+    peers |= {"geoai": geoai_seconds(geoai, image, scratch)} if geoai else {}
+    for name, seconds in peers.items():
+        print(
+            f"smp's ResNet-18 U-Net: {ours:.1f} s, against {seconds:.1f} s for {name}: {seconds / ours:.1f} times",
+            flush=True,
+        )
+
+
+def print_small_jobs(scratch: Path) -> None:
+    command = (
+        "-m",
+        "aftermap.engine.cli",
+        "landslides",
+        scratch / "tile.tif",
+        "-o",
+        scratch / "cold.gpkg",
+        "--device",
+        "cpu",
+    )
+    cold, importing = process_seconds(*command), process_seconds("-c", "import segmentation_models_pytorch")
+    print(
+        f"The command on a 512 px tile, cold: {cold:.2f} s, {cold / importing:.2f} of importing smp ({importing:.2f} s)"
+    )
+    rgb = landslide_scene(5120, seed=7)[0]
+    tiles = [
+        save_scene(
+            scratch / f"{x}-{y}.tif", rgb[y : y + 512, x : x + 512], transform=placed(0.8) @ Affine.translation(x, y)
+        )
+        for y in range(0, 5120, 512)
+        for x in range(0, 5120, 512)
+    ]
+    whole = warm_seconds(save_scene(scratch / "whole.tif", rgb), scratch, 1)[0]
+    with closing(WorkerSession()) as worker:
+        job = partial(worker.run, "map_landslides", device="cpu")
+        job(input=str(tiles[0]), output=str(scratch / "out.gpkg"))
+        batch = median_seconds(
+            lambda: [job(input=str(tile), output=str(tile.with_suffix(".gpkg"))) for tile in tiles], 1
+        )
+    print(
+        f"100 tiles: {batch:.1f} s, {batch / whole:.1f} times the same pixels as one scene ({whole:.1f} s)", flush=True
+    )
+
+
+def print_orthophoto(scratch: Path) -> None:
+    """3 cm, with overviews. The finest level is left empty, since nothing may read it."""
+    rgb, side = landslide_scene(1024, seed=5)[0], round(1024 * 0.8 / 0.03)
+    with rasterio.open(save_scene(scratch / "anchored.tif", rgb)) as anchored:
+        profile = anchored.profile | {"width": side, "height": side, "transform": placed(0.03), "sparse_ok": True}
+        with rasterio.open(scratch / "ortho.tif", "w", **profile):
+            pass
+        overview = anchored.read(out_shape=(3, side // 16, side // 16), resampling=rasterio.enums.Resampling.cubic)
+    save_scene(scratch / "ortho.tif.ovr", np.moveaxis(overview, 0, -1))
+    (fine, count, _), (plain, expected, _) = (
+        warm_seconds(scratch / f"{name}.tif", scratch) for name in ("ortho", "anchored")
+    )
+    print(
+        f"3 cm with overviews, {side:,} px: {fine:.2f} s, "
+        f"{fine / plain:.1f} times its anchored size ({count} and {expected} polygons)"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    data = parser.parse_args().data
+    parser.add_argument("--geoai", type=Path, help="a Python that has geoai-py")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        save_scene(scratch / "tile.tif", landslide_scene(512)[0])
+        rgb = landslide_scene(4096, seed=11)[0]
+        scenes = {
+            "Generated": save_scene(scratch / "sparse.tif", rgb),
+            "Generated, no landslides": save_scene(scratch / "empty.tif", landslide_scene(4096, 12, scars=0)[0]),
+            "Generated, resampled from 0.7 m": save_scene(
+                scratch / "finer.tif", landslide_scene(4681, 13)[0], transform=placed(0.7)
+            ),
+        }
+        if arguments.data:
+            scenes["Hokkaido tiles side by side"] = save_scene(
+                scratch / "dense.tif", Data(arguments.data, "val").hokkaido_mosaic(8)
+            )
         baseline = baseline_seconds(scratch)
         print(f"Baseline: {baseline:.1f} s on {os.cpu_count()} cores.\n")
-        print(
-            "| Scene | Polygons | Warm worker | Baseline / warm | Command, "
-            "cold | Peak memory |\n|---|---|---|---|---|---|"
-        )
-        for name, image in scenes(scratch, data).items():
-            output = scratch / f"{image.stem}.gpkg"
-            with closing(WorkerSession()) as worker:
-                job = partial(worker.run, "map_landslides", input=str(image), output=str(output), device="cpu")
-                count = job()["count"]
-                warm, peak = median_seconds(job), worker.peak_memory()
-            command = [
-                sys.executable,
-                "-m",
-                "aftermap.engine.cli",
-                "landslides",
-                str(image),
-                "-o",
-                str(output),
-                "--device",
-                "cpu",
-            ]
-            cold = median_seconds(partial(subprocess.run, command, check=True, capture_output=True), repeats=1)
-            ratio = f"{baseline / warm:.1f}" if name.startswith("4096") else ""
-            print(f"| {name} | {count:,} | {warm:.2f} s | {ratio} | {cold:.2f} s | {peak / 1e9:.2f} GB |", flush=True)
+        print_scenes(scenes, baseline, scratch)
+        print_small_jobs(scratch)
+        print_orthophoto(scratch)
+        print_same_network(scenes["Generated"], arguments.geoai, scratch)
 
 
 if __name__ == "__main__":

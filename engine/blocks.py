@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyproj
@@ -57,16 +57,23 @@ def blocks_in(grid: Grid, tiling: Tiling, area: shapely.Geometry | None) -> list
 
 
 def run_blocks(function: Callable[[Item], Answer], items: Sequence[Item], progress: Progress) -> Iterator[Answer]:
-    """The answers in order, with only a few items in memory at once."""
+    if len(items) == 1:  # A new thread would have to open the raster again.
+        yield from in_order(function, lambda answer: answer, items, 1, progress)
+        return
     with ThreadPoolExecutor(THREADS) as pool:
-        running: deque[Future[Answer]] = deque(pool.submit(function, item) for item in items[: 2 * THREADS])
         try:
-            for index in range(len(items)):
-                answer = running.popleft().result()
-                progress.advance((index + 1) / len(items))
-                running.extend(
-                    pool.submit(function, item) for item in items[index + 2 * THREADS : index + 2 * THREADS + 1]
-                )
-                yield answer
+            yield from in_order(lambda item: pool.submit(function, item), Future.result, items, 2 * THREADS, progress)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def in_order(
+    start: Callable[[Item], Any], wait: Callable[[Any], Answer], items: Sequence[Item], ahead: int, progress: Progress
+) -> Iterator[Answer]:
+    """The answers, with only `ahead` items in memory at once."""
+    running = deque(map(start, items[:ahead]))
+    for index in range(len(items)):
+        answer = wait(running.popleft())
+        progress.advance((index + 1) / len(items))
+        running.extend(map(start, items[index + ahead : index + ahead + 1]))
+        yield answer

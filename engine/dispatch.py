@@ -15,14 +15,20 @@ from .options import Job, Options
 _SETTINGS = {
     # GDAL's default cache is a twentieth of the computer's memory, and it fills.
     "GDAL_CACHEMAX": "192",
+    # GDAL writes GeoPackages only as drafts in the temporary folder.
+    "OGR_SQLITE_SYNCHRONOUS": "OFF",
     "PROJ_NETWORK": "OFF",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 
 
-def run_job(job: Job, options: Options, progress: Progress) -> dict[str, Any]:
+def apply_settings() -> None:
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
+
+
+def run_job(job: Job, options: Options, progress: Progress) -> dict[str, Any]:
+    apply_settings()
     module, function = job.function.split(":")
     return getattr(importlib.import_module(f".{module}", __package__), function)(options, progress)
 

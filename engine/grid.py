@@ -79,9 +79,9 @@ class Grid:
 
 
 def _spans(start: int, end: int, tiling: Tiling) -> list[tuple[int, int]]:
-    edges = [*range(start, end, tiling.block), end]
     if tiling.fixed:
-        return [(edge, edge + tiling.block) for edge in edges[:-1]]
-    if len(edges) > 2 and end - edges[-2] <= tiling.halo:
+        end += (start - end) % tiling.block
+    edges = [*range(start, end, tiling.block * tiling.grouped), end]
+    if not tiling.fixed and len(edges) > 2 and end - edges[-2] <= tiling.halo:
         del edges[-2]  # The block before sees this sliver anyway.
     return list(zip(edges, edges[1:]))

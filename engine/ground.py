@@ -68,8 +68,16 @@ def reproject(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.
     return shapely.transform(moved, target.gather) if isinstance(target, PastTheAntimeridian) else moved
 
 
+@functools.lru_cache(maxsize=16)
+def _plane(crs: pyproj.CRS, longitude: float, latitude: float) -> tuple[pyproj.CRS, pyproj.Transformer]:
+    """The tiles of a batch share one, since making it takes a quarter as long as mapping a tile."""
+    conversion = pyproj.crs.coordinate_operation.LambertAzimuthalEqualAreaConversion(latitude, longitude)
+    plane = pyproj.crs.ProjectedCRS(conversion, geodetic_crs=crs.geodetic_crs)
+    return plane, pyproj.Transformer.from_crs(crs, plane, always_xy=True)
+
+
 class Ground:
-    """An equal-area plane that touches the ellipsoid at one point.
+    """An equal-area plane that touches the ellipsoid near one point.
 
     Areas on it are geodesic. Lengths are within 0.1% of geodesic for 500 km around.
     """
@@ -82,12 +90,10 @@ class Ground:
         if crs.geodetic_crs is None:
             self._scale = crs.axis_info[0].unit_conversion_factor
             return
-        longitude, latitude = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True).transform(x, y)
+        longitude, latitude = _transformer(crs, crs.geodetic_crs).transform(x, y)
         if not (abs(latitude) <= 90 and abs(longitude) <= 360):
             raise InputError(f"The raster's coordinates lie outside {crs.name}; assign it the CRS that it was made in.")
-        conversion = pyproj.crs.coordinate_operation.LambertAzimuthalEqualAreaConversion(latitude, longitude)
-        self.plane = pyproj.crs.ProjectedCRS(conversion, geodetic_crs=crs.geodetic_crs)
-        self._transformer = pyproj.Transformer.from_crs(crs, self.plane, always_xy=True)
+        self.plane, self._transformer = _plane(crs, round(longitude, 1), round(latitude, 1))
 
     def in_metres(self, geometries: np.ndarray) -> np.ndarray:
         if self.plane is None:

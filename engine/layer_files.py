@@ -70,6 +70,7 @@ def _of_one_type(geometries: np.ndarray) -> tuple[np.ndarray, str]:
 def _store_style(path: Path, layer: str, geometry_column: str, style: str) -> None:
     """In the table that QGIS reads default styles from. A style that the user saved there stays."""
     with closing(sqlite3.connect(path)) as database, database:
+        database.execute("PRAGMA synchronous=OFF")  # It is a draft.
         database.execute(
             "CREATE TABLE IF NOT EXISTS layer_styles (id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, "
             "f_table_catalog TEXT(256), "

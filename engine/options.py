@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import math
 import re
 from dataclasses import MISSING, dataclass
@@ -138,6 +139,7 @@ class Options:
             object.__setattr__(self, each.name, each.clean(getattr(self, each.name)))
 
     @classmethod
+    @functools.cache
     def declared(cls) -> list[Option]:
         """As forms show them: inputs before outputs, and inherited options after a job's own."""
         options = [dataclasses.replace(field.metadata["option"], name=field.name) for field in dataclasses.fields(cls)]

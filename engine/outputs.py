@@ -6,15 +6,13 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pyogrio
-import rasterio
 from pyogrio.errors import DataLayerError, DataSourceError
-from rasterio.errors import RasterioError
 
 from ..models.cache import cache_folder
 from ..models.card import CARD_FILE
@@ -25,6 +23,7 @@ from .destinations import DRIVERS, LayerPlace, check_destinations, check_new_fol
 from .free_space import check_free_space
 from .layer_files import write_layer
 from .options import Kind, Options
+from .raster_reader import files_of
 from .vectors import Layer, vector_address
 
 _LONGEST_WAIT_SECONDS = 600
@@ -59,7 +58,7 @@ def plan_outputs(options: Options, expected_bytes: float = 0) -> dict[str, Layer
             inputs += [LayerPlace(Path(value), ""), LayerPlace(Path(value, CARD_FILE), "")]
         elif value and each.kind in (Kind.RASTER, Kind.RASTERS):
             for raster in value if each.kind is Kind.RASTERS else [value]:
-                inputs += [LayerPlace(Path(file), "") for file in _files_of(raster.path, set())]
+                inputs += [LayerPlace(Path(file), "") for file in files_of(raster.path, set())]
     check_destinations([*layers.values(), *files], inputs)
     for folder in folders:
         check_new_folder(folder, inputs)
@@ -74,16 +73,6 @@ def plan_outputs(options: Options, expected_bytes: float = 0) -> dict[str, Layer
     paths = [*(place.path for place in (*layers.values(), *files)), *(folder / CARD_FILE for folder in folders)]
     check_free_space(paths, expected_bytes)
     return layers
-
-
-def _files_of(raster: str, found: set[str]) -> set[str]:
-    """A mosaic's members are inputs too."""
-    found.add(raster)
-    if raster.lower().endswith(".vrt") or raster.startswith("vrt://"):
-        with suppress(RasterioError), rasterio.open(raster) as dataset:  # The job says what is wrong with it.
-            for file in set(dataset.files) - found:
-                _files_of(file, found)
-    return found
 
 
 def _recover(path: Path) -> None:

@@ -88,6 +88,11 @@ def outline(scores: np.ndarray, core: Box, values: np.ndarray | None = None) -> 
     return Outlines(_tidy(shapes.take(~is_cut)), shapes.take(is_cut))
 
 
+def outline_mask(mask: np.ndarray, core: Box) -> Outlines:
+    """Along the pixels' edges. The mask has a rim."""
+    return outline(np.full((1, 1), CAP) if mask.all() else np.where(mask, np.float32(CAP), np.float32(-CAP)), core)
+
+
 def _patch_means(inside: np.ndarray, values: np.ndarray, vertices: np.ndarray) -> np.ndarray:
     """The mean value of the patch of pixels that each vertex lies on."""
     count, patches = cv2.connectedComponents(inside.view(np.uint8))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import functools
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from .options import Kind, Options
 from .sources import file_name
 
 
+@functools.cache
 def version() -> str:
     metadata = configparser.ConfigParser(interpolation=None)
     metadata.read(Path(__file__).parents[1] / "metadata.txt", encoding="utf-8")
@@ -20,7 +22,7 @@ def describe_run(options: Options, facts: list[str]) -> str:
     settings = []
     for each in options.declared():
         value = getattr(options, each.name)
-        if value is None or each.is_output:
+        if value is None or each.is_output or each.name == "scheduler":
             continue
         if each.kind in (Kind.RASTER, Kind.POLYGONS, Kind.FOLDER):
             value = file_name(value.path if each.kind is Kind.RASTER else value)

@@ -7,14 +7,14 @@ import math
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.errors import NotGeoreferencedWarning
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
@@ -71,6 +71,12 @@ class RasterReader:
                 self._opened.callback(dataset.close)
             self._local.dataset = dataset
         return self._local.dataset
+
+    def files(self) -> list[str]:
+        """A mosaic's sources too. Not the statistics that QGIS writes beside any raster that it draws."""
+        with rasterio.open(self._address) as dataset:
+            files = (files_of(self._address, set()) - {self._address}).union(dataset.files)
+        return sorted(file for file in files if not file.endswith(".aux.xml"))
 
     def warp_by_control_points(self, crs: str) -> None:
         add_alpha = ColorInterp.alpha not in self.dataset.colorinterp
@@ -137,6 +143,16 @@ class RasterReader:
         rows, columns = min(_PATCH, height), min(_PATCH, width)
         window = Window(round(across * (width - columns)), round(down * (height - rows)), columns, rows)
         return self.read(window, (rows, columns), Resampling.nearest)
+
+
+def files_of(raster: str, found: set[str]) -> set[str]:
+    """A mosaic's members are inputs too."""
+    found.add(raster)
+    if raster.lower().endswith(".vrt") or raster.startswith("vrt://"):
+        with suppress(RasterioError), rasterio.open(raster) as dataset:  # The job says what is wrong with it.
+            for file in set(dataset.files) - found:
+                files_of(file, found)
+    return found
 
 
 def _matching(colours: np.ndarray, value: float) -> np.ndarray:

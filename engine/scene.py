@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -55,6 +57,7 @@ class Scene:
     ) -> None:
         self.path = path
         self.name = file_name(path)
+        self._choices = (None if bands is None else tuple(bands), gsd, crs, nodata, mask_cloud)
         self.met_cloud = False  # in any read so far
         with self._reading(), ExitStack() as on_failure:
             self._reader = RasterReader(path, bands, nodata)
@@ -67,6 +70,32 @@ class Scene:
             exposures = self._stretch.exposures() if self._stretch else [None]
             self._clouds = [CloudMask(cells, partial(self._read_ground, each)) for each in exposures if mask_cloud]
             on_failure.pop_all()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker opens the raster for itself."""
+        path = Path(self.path)
+        return Scene, (str(path.absolute()) if path.exists() else self.path, *self._choices)
+
+    @property
+    def identity(self) -> tuple[object, ...] | None:
+        """Differs whenever the pixels may. None where that cannot be told, as for a remote raster."""
+        try:
+            stats = [(os.path.realpath(file), Path(file).stat()) for file in self._reader.files()]
+        except OSError:
+            return None
+        return (
+            (
+                self.path,
+                self._choices,
+                self.transform,
+                self.gsd,
+                self.bands,
+                self._reader.dataset.nodata,
+                [(file, each.st_size, each.st_mtime_ns) for file, each in stats],
+            )
+            if stats
+            else None
+        )
 
     def __enter__(self) -> Scene:
         return self

@@ -20,6 +20,12 @@ from .vectors import burn
 
 NODATA = -1.0
 BYTES_A_PIXEL = 1.0  # once compressed
+# Finer steps would mean nothing, and would not compress.
+_STEPS = 1024
+
+
+def as_steps(probability: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    return np.where(valid, np.round(probability * _STEPS), -1).astype(np.int16)
 
 
 class ScoreRaster:
@@ -48,11 +54,11 @@ class ScoreRaster:
         )
         self._dataset.update_tags(TIFFTAG_IMAGEDESCRIPTION=provenance)
 
-    def write(self, box: Box, probability: np.ndarray, valid: np.ndarray) -> None:
+    def write(self, box: Box, steps: np.ndarray) -> None:
+        valid = steps >= 0
         if self._area is not None:
-            valid = valid & burn(self._area, box)
-        # Finer steps would mean nothing, and would not compress.
-        values = np.where(valid, np.round(probability * 1024) / 1024, NODATA)
+            valid &= burn(self._area, box)
+        values = np.where(valid, steps / np.float32(_STEPS), np.float32(NODATA))
         self._filled += int(np.count_nonzero(valid))
         with self._writing():
             self._dataset.write(values, 1, window=box.within(self._bounds))

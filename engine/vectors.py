@@ -132,3 +132,13 @@ def burn(polygons: shapely.STRtree, box: Box) -> np.ndarray:
     if not len(nearby):
         return np.zeros(box.shape, bool)
     return rasterize(nearby, box.shape, transform=(1, 0, box.left, 0, 1, box.top), dtype=np.uint8).view(bool)
+
+
+def mended_rows(geometries: np.ndarray) -> np.ndarray:
+    """One valid shape for each row, or None where it has no area or no place."""
+    shapes = np.array(geometries, object)
+    shapes[~np.isfinite(shapely.bounds(shapes)).all(axis=1)] = None
+    broken = ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    shapes[~(shapely.area(shapes) > 0)] = None
+    return shapes

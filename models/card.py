@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import re
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,10 @@ class Tiling:
     block: int
     halo: int
     fixed: bool  # every window must be the full block and halo
+    grouped: int = 1  # so many fixed blocks each way are read and run together
+
+    def on(self, device: str) -> Tiling:
+        return replace(self, grouped=4) if self.fixed and device == "cuda" else self
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,17 @@ class ModelCard:
     format_version: int = FORMAT_VERSION
 
     @property
+    def is_convolutional(self) -> bool:
+        """Whether a pixel's logit is known to depend on its surroundings alone."""
+        plain_unet = self.architecture.lower() in ("unet", "unetplusplus", "linknet") and re.match(
+            r"(tu-)?resnet\d", self.encoder
+        )
+        return self.architecture in (LIGHT_FPN, PAIR_FPN) or bool(plain_unet)
+
+    @property
     def tiling(self) -> Tiling:
         # Attention and global pooling tie other networks to about the window that they were trained on.
-        if self.architecture in (LIGHT_FPN, PAIR_FPN):
-            return Tiling(1024, 96, fixed=False)
-        return Tiling(384, 64, fixed=True)
+        return Tiling(1024, 96, fixed=False) if self.is_convolutional else Tiling(384, 64, fixed=True)
 
     @property
     def bands(self) -> int:
@@ -91,6 +103,12 @@ def read_card(folder: Path, task: str | None = None) -> ModelCard:
 
 
 def fingerprint(folder: Path) -> str:
+    stats = [(folder / name).stat() for name in (CARD_FILE, WEIGHTS_FILE)]
+    return _digest(folder, *((each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in stats))
+
+
+@functools.lru_cache(maxsize=16)
+def _digest(folder: Path, *_stamps: object) -> str:
     return hashlib.sha256((folder / CARD_FILE).read_bytes() + (folder / WEIGHTS_FILE).read_bytes()).hexdigest()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import platform
 import sys
 
@@ -22,6 +23,7 @@ def _may_have(device: str) -> bool:
     return True
 
 
+@functools.cache
 def _works(device: str) -> bool:
     if not _may_have(device):
         return False

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
 import shutil
-import subprocess
+import subprocess  # nosec B404
 import sys
 import tempfile
 import warnings
@@ -23,12 +24,21 @@ _KEPT = 12
 _HERE = Path(__file__).parent
 
 
-def cached_graph(folder: Path, card: ModelCard, progress: Progress) -> Path:
+def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress) -> Path:
+    # On ARM, OpenVINO only imitates integers, slowly.
+    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    precision = "int8" if card.task == "landslide" and card.is_convolutional and on_x86 and not exact else "float"
     cache = cache_folder("graphs")
     sources = b"".join(
-        path.read_bytes() for path in (Path(__file__), _HERE / "pyramid.py", *sorted(_HERE.glob("*/network.py")))
+        path.read_bytes()
+        for path in (Path(__file__), _HERE / "pyramid.py", _HERE / "quantising.py", *sorted(_HERE.glob("*/network.py")))
     )
-    entry = cache / hashlib.sha256(f"{fingerprint(folder)} {openvino.__version__}".encode() + sources).hexdigest()[:24]
+    entry = (
+        cache
+        / hashlib.sha256(f"{fingerprint(folder)} {precision} {openvino.__version__}".encode() + sources).hexdigest()[
+            :24
+        ]
+    )
     if not (entry / GRAPH_FILE).exists():
         progress.log("Preparing the model for this processor. This happens once.")
         shutil.rmtree(entry, ignore_errors=True)
@@ -37,19 +47,28 @@ def cached_graph(folder: Path, card: ModelCard, progress: Progress) -> Path:
         with tempfile.TemporaryDirectory(dir=cache) as staging:
             made = Path(staging) / "graph"
             if "torch" in sys.modules:
-                _export(folder, card, made)
+                _export(folder, card, precision, made)
             else:
-                _export_in_child(folder, made, progress)
+                _export_in_child(folder, precision, made, progress)
             with suppress(OSError):  # Another run got there first.
                 made.rename(entry)
     entry.touch()
     return entry / GRAPH_FILE
 
 
-def _export_in_child(folder: Path, target: Path, progress: Progress) -> None:
+def _export_in_child(folder: Path, precision: str, target: Path, progress: Progress) -> None:
     """torch never gives its memory back, so it gets a process of its own."""
-    command = [sys.executable, "-X", "utf8", str(_HERE.parent / "launch.py"), "models.export", str(folder), str(target)]
-    with subprocess.Popen(
+    command = [
+        sys.executable,
+        "-X",
+        "utf8",
+        str(_HERE.parent / "launch.py"),
+        "models.export",
+        str(folder),
+        precision,
+        str(target),
+    ]
+    with subprocess.Popen(  # nosec B603: this interpreter, with no shell
         command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
     ) as child:
         try:
@@ -67,10 +86,11 @@ def _export_in_child(folder: Path, target: Path, progress: Progress) -> None:
         )
 
 
-def _export(folder: Path, card: ModelCard, target: Path) -> None:
+def _export(folder: Path, card: ModelCard, precision: str, target: Path) -> None:
     import torch
 
     from .networks import load_on_pixels
+    from .quantising import quantised, trial_pictures
 
     network = load_on_pixels(folder, card)
     side = card.tiling.block + 2 * card.tiling.halo if card.tiling.fixed else -1
@@ -79,11 +99,13 @@ def _export(folder: Path, card: ModelCard, target: Path) -> None:
         warnings.simplefilter("ignore")
         traced = torch.jit.trace(network, example, check_trace=False)
         graph = openvino.convert_model(traced, example_input=example, input=[[1, side, side, card.bands]])
+    if precision == "int8":
+        graph = quantised(graph, trial_pictures(card))
     openvino.save_model(graph, target / GRAPH_FILE, compress_to_fp16=False)
 
 
 if __name__ == "__main__":
     try:
-        _export(Path(sys.argv[1]), read_card(Path(sys.argv[1])), Path(sys.argv[2]))
+        _export(Path(sys.argv[1]), read_card(Path(sys.argv[1])), sys.argv[2], Path(sys.argv[3]))
     except ModelError as error:
         sys.exit(str(error))

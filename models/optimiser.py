@@ -29,7 +29,7 @@ class Learner(Generic[Network]):
         decay: float,
         weight_decay: float = 0.01,
     ) -> None:
-        self.network: Network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: Network = network.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         encoder = [weight for name, weight in network.named_parameters() if "encoder" in name.split(".")]
         head = [weight for name, weight in network.named_parameters() if "encoder" not in name.split(".")]

@@ -20,6 +20,10 @@ class Progress:
     warn: Callable[[str], object] = _ignore
     cancel: threading.Event = field(default_factory=threading.Event)
 
+    def __reduce__(self) -> tuple[type[Progress], tuple[()]]:
+        """On a cluster's worker, nobody listens."""
+        return Progress, ()
+
     def check(self) -> None:
         if self.cancel.is_set():
             raise Cancelled("Cancelled.")

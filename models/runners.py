@@ -2,73 +2,68 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
+import cv2
 import numpy as np
 
+from .backends import Backend, OpenVinoBackend, TorchBackend
 from .card import ModelCard, fingerprint
 from .progress import Progress
 
 
-class Runner(Protocol):
-    description: str
+@dataclass(frozen=True)
+class Runner:
+    backend: Backend
+    card: ModelCard
+
+    @property
+    def description(self) -> str:
+        return self.backend.description
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
         """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it."""
+        if self.card.tiling.fixed:
+            return [self._by_windows(pixels)]
+        (outputs,) = self.backend([pixels])
+        if self.card.task == "landslide" and outputs[0].shape != pixels.shape[:2]:
+            # On one channel, OpenCV does this fifty times faster than OpenVINO.
+            return [cv2.resize(outputs[0], pixels.shape[1::-1])]
+        return outputs
+
+    def _by_windows(self, pixels: np.ndarray) -> np.ndarray:
+        """A block of several of the network's windows, as one batch."""
+        step, halo = self.card.tiling.block, self.card.tiling.halo
+        side = step + 2 * halo
+        corners = itertools.product(*(range(0, length - side + 1, step) for length in pixels.shape[:2]))
+        windows = {(top, left): pixels[top : top + side, left : left + side] for top, left in corners}
+        windows = {corner: window for corner, window in windows.items() if len(windows) == 1 or window.any()}
+        answers = self.backend(list(windows.values())) if windows else []
+        logits = np.zeros(pixels.shape[:2], np.float32)
+        # Outlines are traced one pixel past a block's core.
+        for start, end in ((halo - 1, halo + step + 1), (halo, halo + step)):
+            for (top, left), (answer,) in zip(windows, answers):
+                logits[top + start : top + end, left + start : left + end] = answer[start:end, start:end]
+        return logits
 
 
-class OpenVinoRunner:
-    """OpenVINO picks bfloat16 or half precision where the processor has it."""
-
-    def __init__(self, folder: Path, card: ModelCard, progress: Progress) -> None:
-        from .export import cached_graph
-        from .quiet_openvino import openvino
-
-        # One window at a time, on every core: a second in flight would cost half a gigabyte.
-        settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
-        compiled = openvino.Core().compile_model(cached_graph(folder, card, progress), "CPU", settings)
-        self.description = f"CPU (OpenVINO, {compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()})"
-        self._request = compiled.create_infer_request()
-        self._lock = threading.Lock()
-
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        with self._lock:
-            return [output[0] for output in self._request.infer(pixels[None], share_inputs=True).to_tuple()]
+_warm: dict[tuple[str, str, bool], Runner] = {}
+_loading = threading.Lock()
 
 
-class TorchRunner:
-    def __init__(self, folder: Path, card: ModelCard, device: str) -> None:
-        import torch
-
-        from .networks import load_on_pixels
-
-        self._device = device
-        self._network = load_on_pixels(folder, card).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._lock = threading.Lock()
-        self.description = (
-            f"CUDA ({torch.cuda.get_device_name()}, f16)" if device == "cuda" else f"{device.upper()} (torch, f32)"
-        )
-
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        import torch
-
-        with (
-            self._lock,
-            torch.inference_mode(),
-            torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"),
-        ):
-            outputs = self._network(torch.from_numpy(pixels)[None].to(self._device))
-            return [output[0].float().cpu().numpy() for output in outputs]
-
-
-_warm: dict[tuple[str, str], Runner] = {}
-
-
-def load_runner(folder: Path, card: ModelCard, device: str, progress: Progress) -> Runner:
-    key = (fingerprint(folder), device)
-    if key not in _warm:
-        _warm.clear()
-        _warm[key] = OpenVinoRunner(folder, card, progress) if device == "cpu" else TorchRunner(folder, card, device)
-    return _warm[key]
+def load_runner(folder: Path, card: ModelCard, device: str, progress: Progress, exact: bool = False) -> Runner:
+    """`exact` asks for 32-bit floats."""
+    key = (fingerprint(folder), device, exact)
+    with _loading:
+        if key not in _warm:
+            _warm.clear()
+            backend = (
+                OpenVinoBackend(folder, card, exact, progress)
+                if device == "cpu"
+                else TorchBackend(folder, card, device, exact)
+            )
+            _warm[key] = Runner(backend, card)
+        return _warm[key]

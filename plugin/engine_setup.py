@@ -65,7 +65,9 @@ def engine_actions(iface: Any) -> list[QAction]:
 
 
 def _setup(iface: Any) -> _Setup:
-    return iface.mainWindow().findChild(_Setup, _NAME) or _Setup(iface.mainWindow(), iface.messageBar())
+    return iface.mainWindow().findChild(_Setup, _NAME, Qt.FindChildOption.FindDirectChildrenOnly) or _Setup(
+        iface.mainWindow(), iface.messageBar()
+    )
 
 
 class SetupDialog(QDialog):

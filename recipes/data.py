@@ -94,7 +94,8 @@ class Data:
         return [
             XbdPair(
                 event,
-                *(folder / event / f"{tile}_{date}.tif" for date in ("pre", "post")),
+                folder / event / f"{tile}_pre.tif",
+                folder / event / f"{tile}_post.tif",
                 buildings.take((buildings.fields["event"] == event) & (buildings.fields["tile"] == tile)),
             )
             for event, tile in places

@@ -48,14 +48,16 @@ def town_pair(size: int = 768, seed: int = 0) -> Town:
     corners = _houses(rng, size)
     rows, columns = np.indices((size, size))
     streets = (np.abs(rows / _PLOT % _STREET_EVERY - 0.5) < 0.11) | (np.abs(columns / _PLOT % 7 - 0.5) < 0.11)
-    ground = np.float32([84, 98, 66]) * (1 + 0.05 * noise(rng, size, 3, 12, 70))[..., None]
+    ground = np.array([84, 98, 66], np.float32) * (1 + 0.05 * noise(rng, size, 3, 12, 70))[..., None]
     ground = _lay(
         ground,
-        np.float32([112, 110, 102]) * (1 + 0.05 * noise(rng, size, 3, 20))[..., None],
+        np.array([112, 110, 102], np.float32) * (1 + 0.05 * noise(rng, size, 3, 20))[..., None],
         cv2.blur(streets.astype(np.float32), (4, 4))[..., None],
     )
     trees = (noise(rng, size, 14, 30) > 0.8) & ~streets
-    ground = _lay(ground, np.float32([44, 62, 42]) * (1 + 0.2 * noise(rng, size, 4))[..., None], trees[..., None])
+    ground = _lay(
+        ground, np.array([44, 62, 42], np.float32) * (1 + 0.2 * noise(rng, size, 4))[..., None], trees[..., None]
+    )
 
     def with_houses(picture: np.ndarray, standing: np.ndarray) -> np.ndarray:
         picture = picture * (1 - 0.6 * _fill(picture.shape, corners[standing] - 3))
@@ -68,8 +70,8 @@ def town_pair(size: int = 768, seed: int = 0) -> Town:
     middles = corners.mean(axis=1)
     ruined = np.abs(middles[:, 0] - middles[:, 1]) < size * rng.normal(0.17, 0.03, len(corners))
     heaps = cv2.GaussianBlur(_fill(ground.shape, corners[ruined]), (0, 0), 5) * (1.7 + 0.6 * noise(rng, size, 3, 7))
-    rubble = np.float32([138, 126, 112]) * (1 + 0.3 * noise(rng, size, 2, 4))[..., None]
-    wrecked = _lay(ground * np.float32([1.06, 0.98, 0.96]), rubble, (2 * heaps - 0.6).clip(0, 1)[..., None])
+    rubble = np.array([138, 126, 112], np.float32) * (1 + 0.3 * noise(rng, size, 2, 4))[..., None]
+    wrecked = _lay(ground * np.array([1.06, 0.98, 0.96], np.float32), rubble, (2 * heaps - 0.6).clip(0, 1)[..., None])
     before, after = (
         (cv2.GaussianBlur(picture, (0, 0), 0.9) + rng.normal(0, 1.5, picture.shape)).clip(8, 245).astype(np.uint8)
         for picture in (with_houses(ground, np.ones(len(corners), bool)), with_houses(wrecked, ~ruined))

@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...models.damage.stages import Patch, Stages, View
+from ...models.damage.stages import Patch, View
 from ...models.errors import InputError
 from ...models.progress import Progress
-from ..blocks import run_blocks
+from ..block_runs import map_blocks
 from ..grid import Block, Box
-from ..polygons import CAP, Outlines, join, outline, with_rim
+from ..polygons import Outlines, Shapes, join, outline_mask, with_rim
 from .patches import as_patches, as_polygons
 from .site import Site
+from .staging import StageLoader
 from .stitching import same_buildings, united
 
 # With less of it in view, "No visible damage" would be a guess.
@@ -52,7 +53,7 @@ class Findings(NamedTuple):
 @dataclass(frozen=True)
 class Assessor:
     site: Site
-    stages: Stages
+    loader: StageLoader
     columns: int | None  # of the scorer's answer to keep; a vision-language model's features are large
     progress: Progress
 
@@ -62,7 +63,7 @@ class Assessor:
         if not pixels.before[core].any():
             return None
         rimmed = with_rim(pixels.valid, block.window, block.core, self.site.pair.grid.box)
-        analysed = outline(np.where(rimmed, np.float32(CAP), np.float32(-CAP)), block.core)
+        analysed = outline_mask(rimmed, block.core)
         pieces = self._pieces(View(pixels.before, pixels.after, self.progress), pixels.valid, block)
         return BlockFindings(pieces, analysed, pixels.shift)
 
@@ -84,20 +85,24 @@ class Assessor:
         values = np.zeros((len(patches), 2), np.float32)
         if len(scored):
             visible = [patches[row]._replace(mask=patches[row].mask & valid[patches[row].place]) for row in scored]
-            answer = self.stages.score(view, visible)[:, : self.columns]
+            answer = self.loader.stages.score(view, visible)[:, : self.columns]
             values = np.zeros((len(patches), answer.shape[1]), np.float32)
             values[scored] = answer
         return Pieces(shapes, areas, areas * shares, np.array([patch.confidence for patch in patches]), values)
 
     def _find(self, view: View, in_core: np.ndarray, window: Box) -> list[Patch]:
-        found = self.stages.find(view) if self.stages.find else []
+        found = self.loader.stages.find(view) if self.loader.stages.find else []
         boxes = shapely.box(*(np.reshape([patch.box for patch in found], (-1, 4)) + window[:2] * 2).T)
         wanted = shapely.STRtree(boxes).query(self.site.area, "intersects")
         found = [found[row] for row in np.sort(wanted) if (found[row].mask & in_core[found[row].place]).any()]
-        return self.stages.outline(view, found) if self.stages.outline else found
+        return self.loader.stages.outline(view, found) if self.loader.stages.outline else found
 
-    def assess(self, blocks: Sequence[Block]) -> Findings:
-        answers = list(filter(None, run_blocks(self.assess_block, blocks, self.progress)))
+    def assess(self, blocks: Sequence[Block], scheduler: str | None = None) -> Findings:
+        def depends_on() -> tuple[object, ...]:
+            return (*self.site.identity, self.loader.identity, self.columns or 0)
+
+        kinds = (BlockFindings, Pieces, Outlines, Shapes)
+        answers = list(filter(None, map_blocks(self.assess_block, blocks, scheduler, depends_on, kinds, self.progress)))
         analysed = shapely.segmentize(join([answer.analysed for answer in answers], self.site.area).polygons, 512)
         if not len(analysed):
             raise InputError(
@@ -111,7 +116,7 @@ class Assessor:
     def _gather(self, by_block: Sequence[Pieces]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A building's answer is the mean of its pieces', by the area seen of each."""
         width = max((each.values.shape[1] for each in by_block), default=2)
-        nothing = Pieces(np.empty(0, int), *np.empty((3, 0)), np.empty((0, width), np.float32))
+        nothing = Pieces(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0), np.empty((0, width), np.float32))
         padded = [
             each._replace(values=np.pad(each.values, ((0, 0), (0, width - each.values.shape[1])))) for each in by_block
         ]

@@ -15,7 +15,7 @@ from ..ground import Ground, reproject
 from ..jobs.evaluate import DAMAGE_FIGURES, EvaluateOptions
 from ..overlaps import MappedArea, areas_in_common, ratio, shown
 from ..report import page, table, tag
-from ..vectors import Layer, read_polygon_layer
+from ..vectors import Layer, mended_rows, read_polygon_layer
 from .grades import field, read_kinds
 
 
@@ -97,9 +97,7 @@ def in_common_metres(
         if kinds is None:
             raise InputError(f"The {role} has no field of grades; name it in 'Grade field' (--grade-field).")
         scores = field(layer, "dmg_score")
-        polygons = reproject(layer.geometries, layer.crs, reference.crs)
-        polygons = np.where(np.isfinite(shapely.bounds(polygons)).all(axis=1), polygons, None)
-        polygons = shapely.make_valid(polygons, method="structure", keep_collapsed=False)
+        polygons = mended_rows(reproject(layer.geometries, layer.crs, reference.crs))
         counted = shapely.area(polygons) > 0
         if mapped is not None:
             shapely.prepare(mapped)

@@ -9,7 +9,6 @@ import shapely
 
 from ...models.damage.adaptation import adapt
 from ...models.damage.stages import DAMAGE, DESTRUCTION, probability
-from ...models.devices import pick_device
 from ...models.progress import Progress
 from ..ground import reproject
 from ..jobs.damage import AssessOptions, MapOptions, UbddOptions
@@ -24,6 +23,7 @@ from .staging import StageLoader
 from .tidying import tidy
 
 SMALLEST_M2 = 10
+_PIXELS_A_BUILDING, _BYTES_A_BUILDING = 10_000, 400
 
 
 def assess_damage(options: AssessOptions, progress: Progress) -> dict[str, Any]:
@@ -44,10 +44,12 @@ def _map_damage(
     options: MapOptions, plan: Plan, model: DamageModel, adapts: bool, progress: Progress
 ) -> dict[str, Any]:
     with open_site(options, model.card, plan.refine, progress) as site:
-        places = plan_outputs(options)
-        loader = StageLoader(plan, model, pick_device(options.device), progress.part(0, 0.05))
-        stages = loader.load(finds=site.layer is None)
-        findings = Assessor(site, stages, None if adapts else 2, progress.part(0.05, 0.95)).assess(site.blocks)
+        finds = site.layer is None
+        count = site.area.area / _PIXELS_A_BUILDING if site.layer is None else len(site.layer.geometries)
+        places = plan_outputs(options, count * _BYTES_A_BUILDING)
+        loader = StageLoader(plan, model, finds, options.device, progress.part(0, 0.05))
+        assessor = Assessor(site, loader, None if adapts else 2, progress.part(0.05, 0.95))
+        findings = assessor.assess(site.blocks, options.scheduler)
     facts = [site.description, *loader.facts]
     if plan.refine:
         facts.append(_report_shift(findings, site, progress))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import random
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +17,7 @@ from ...models.progress import Progress
 from ..blocks import blocks_in
 from ..grid import Box
 from ..ground import apply_affine, reproject
+from ..journal import digest
 from ..scene import Pixels, Scene
 from ..vectors import burn, mended_polygons
 
@@ -47,12 +47,13 @@ class Pair:
         if (before.crs is None) != (after.crs is None):
             raise InputError(f"Only one of {before.name} and {after.name} is georeferenced; georeference the other.")
         for scene in (before, after):
-            if scene.gsd > TOO_COARSE:
+            if scene.coarsest_gsd > TOO_COARSE:
                 raise InputError(
-                    f"{scene.name} has {scene.gsd:.3g} m pixels, too coarse to show buildings; "
+                    f"{scene.name} has {scene.coarsest_gsd:.3g} m pixels, too coarse to show buildings; "
                     f"use imagery of {TOO_COARSE:g} m or finer."
                 )
         self.before, self.after, self._align = before, after, align
+        self._choices = (gsd, clouds, align)
         self.grid = before.grid(1 if abs(before.gsd / gsd - 1) < _NEAR_ENOUGH else before.gsd / gsd)
         self._after_grid = after.grid(after.gsd / self.grid.gsd)
         covered = apply_affine(np.array([self._after_grid.box.polygon]), self._after_grid.transform)
@@ -66,6 +67,20 @@ class Pair:
         self._clouds = None if clouds is None else shapely.STRtree(apply_affine(clouds, ~self.grid.transform))
         self._usual: list[np.ndarray | None] = []
         self._finding_usual = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pair, (self.before, self.after, *self._choices)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        gsd, clouds, align = self._choices
+        return (
+            self.before.identity,
+            self.after.identity,
+            gsd,
+            digest(() if clouds is None else shapely.to_wkb(clouds)),
+            align,
+        )
 
     def to_grid(self, geometries: np.ndarray, crs: pyproj.CRS | None) -> np.ndarray:
         return apply_affine(reproject(geometries, crs, self.before.crs), ~self.grid.transform)
@@ -99,7 +114,7 @@ class Pair:
         with self._finding_usual:
             if not self._usual:
                 blocks = blocks_in(self.grid, Tiling(512, 96, fixed=False), self.overlap)
-                sample = random.Random(0).sample(blocks, min(_SAMPLED_BLOCKS, len(blocks)))
+                sample = [blocks[row] for row in np.random.default_rng(0).permutation(len(blocks))[:_SAMPLED_BLOCKS]]
                 shifts = [self._read_unaligned(block.window, progress)[2] for block in sample]
                 found = [shift for shift in shifts if shift is not None]
                 self._usual.append(np.median(found, axis=0) if len(found) > 1 else None)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
-from ...models.card import PAIR_FPN, ModelCard, read_card
+from ...models.card import PAIR_FPN, read_card
 from ...models.damage.adaptor import Adaptor
 from ...models.damage.hub_models import DEFAULTS, PAPER
 from ...models.errors import OptionError
+from ...models.portable import ModelFolder
 from ..jobs.damage import BUNDLED_MODEL, StageOptions
 
 
@@ -56,11 +58,7 @@ PAPER_PLAN = Plan(
 )
 
 
-@dataclass(frozen=True)
-class DamageModel:
-    folder: Path
-    card: ModelCard
-
+class DamageModel(ModelFolder):
     @classmethod
     def open(cls, folder: str | Path | None) -> DamageModel:
         path = Path(folder) if folder else BUNDLED_MODEL
@@ -78,7 +76,7 @@ class DamageModel:
 
 
 def with_choices(plan: Plan, options: StageOptions) -> Plan:
-    given = {each.name: getattr(options, each.name, None) for each in fields(plan)}
+    given: dict[str, Any] = {each.name: getattr(options, each.name, None) for each in fields(plan)}
     given = {name: value for name, value in given.items() if value not in (None, "auto") and value is not False}
     if options.proposals and options.finder == "pair":
         raise OptionError("Multi-scale proposals come from Grounding DINO; set 'Building finder' (--finder) to auto.")

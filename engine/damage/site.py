@@ -15,8 +15,9 @@ from ...models.progress import Progress
 from ..blocks import area_of_interest, blocks_in
 from ..grid import Block
 from ..jobs.damage import PairOptions
+from ..journal import digest
 from ..scene import open_scene
-from ..vectors import Layer, read_polygon_layer, read_polygons
+from ..vectors import Layer, mended_rows, read_polygon_layer, read_polygons
 from .pair import COARSE, Pair
 
 TILING = Tiling(1024, 96, fixed=False)
@@ -38,6 +39,11 @@ class Site:
         blocks = blocks_in(self.pair.grid, TILING, self.pair.overlap)
         built_on = self.footprints.query(shapely.box(*np.array([block.core for block in blocks]).T))[0]
         return [blocks[index] for index in np.unique(built_on)]
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        shapes = [self.area, *(() if self.footprints is None else self.footprints.geometries)]
+        return (*self.pair.identity, digest(shapely.to_wkb(shapes)))
 
     @property
     def description(self) -> str:
@@ -76,11 +82,7 @@ def open_site(options: PairOptions, card: ModelCard, align: bool, progress: Prog
 
 def _read_footprints(source: str, pair: Pair, asked: shapely.Geometry | None) -> tuple[Layer, shapely.STRtree]:
     layer = read_polygon_layer(source, "buildings")
-    shapes = pair.to_grid(layer.geometries, layer.crs)
-    shapes = np.where(np.isfinite(shapely.bounds(shapes)).all(axis=1), shapes, None)
-    broken = ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
-    shapes = np.where(shapely.area(shapes) > 0, shapes, None)
+    shapes = mended_rows(pair.to_grid(layer.geometries, layer.crs))
     if asked is not None:
         shapely.prepare(asked)
         wanted = shapely.intersects(asked, shapes)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...models.card import model_label
 from ...models.damage.pair_stages import PairStages
 from ...models.damage.stages import Finder, Outliner, Scorer, Stages, averaged
+from ...models.devices import pick_device
 from ...models.progress import Progress
 from ...models.runners import load_runner
+from ..journal import digest
 from ..sources import file_name
 from .plan import DamageModel, Plan, split_list
 
@@ -19,20 +22,31 @@ if TYPE_CHECKING:
 
 
 class StageLoader:
-    def __init__(self, plan: Plan, model: DamageModel, device: str, progress: Progress) -> None:
-        self._plan, self._model, self._device, self._progress = plan, model, device, progress
-        self.facts: list[str] = []
+    """`device` may be "auto", since each worker of a cluster chooses its own and loads its own stages."""
 
-    def load(self, finds: bool) -> Stages:
-        stages = Stages(self._finder() if finds else None, self._outliner() if finds else None, self._scorer())
-        self._progress.log("\n".join(self.facts))
-        return stages
+    def __init__(self, plan: Plan, model: DamageModel, finds: bool, device: str, progress: Progress) -> None:
+        self._plan, self._model, self._finds, self._progress = plan, model, finds, progress
+        self._wanted, self._device = device, pick_device(device)
+        self.facts: list[str] = []
+        self._stamps: list[float] = []
+        self.stages = Stages(self._finder() if finds else None, self._outliner() if finds else None, self._scorer())
+        progress.log("\n".join(self.facts))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StageLoader, (self._plan, self._model, self._finds, self._wanted, self._progress)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        adaptor = self._plan.adaptor and digest(part for layer in self._plan.adaptor.layers for part in layer)
+        return replace(self._plan, adaptor=None), adaptor, self._finds, self.facts, self._stamps
 
     def _locate(self, role: str, name: str) -> Path:
         from ...models.damage.hub import locate
 
         self.facts.append(f"{role}: {file_name(name) if Path(name).exists() else name}, on {self._device}.")
-        return locate(name, self._progress)
+        path = locate(name, self._progress)
+        self._stamps += [file.stat().st_mtime for file in (path, *path.glob("*"))]
+        return path
 
     def _credit(self, model: DamageModel) -> None:
         self.facts.append(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import random
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
@@ -39,6 +38,7 @@ from .staging import StageLoader
 # About 10 km² at 0.5 m, and a third of a gigabyte in memory.
 MOST_BLOCKS = 40
 FEWEST_BUILDINGS, FEWEST_OF_A_CLASS = 10, 3
+_MODEL_BYTES = 100e6
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,17 @@ class Sample:
     device: str
 
     def find(self, plan: Plan, model: DamageModel, progress: Progress) -> Findings:
-        stages = StageLoader(replace(plan, scorer="pair", adaptor=None), model, self.device, progress).load(finds=True)
+        stages = StageLoader(replace(plan, scorer="pair", adaptor=None), model, True, self.device, progress)
         return Assessor(replace(self.site, footprints=None), stages, 2, progress).assess(self.blocks)
 
     def score(self, buildings: np.ndarray, plan: Plan, model: DamageModel, progress: Progress) -> np.ndarray:
-        stages = StageLoader(plan, model, self.device, progress).load(finds=False)
+        stages = StageLoader(plan, model, False, self.device, progress)
         site = replace(self.site, footprints=shapely.STRtree(buildings))
         return Assessor(site, stages, None, progress).assess(self.blocks).values
 
 
 def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, Any]:
-    plan_outputs(options)
+    plan_outputs(options, _MODEL_BYTES)
     parent = DamageModel.open(options.model)
     plan = replace(PAPER_PLAN, proposals=options.finder != "pair") if options.preset == "paper" else Plan()
     plan = with_choices(parent.applied_to(plan) if options.model else plan, options)
@@ -91,18 +91,13 @@ def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, A
         made = DamageModel(Path(scratch) / "model", card)
         _teach(student, made, sample, labels._replace(kinds=kinds), parent, options, progress.part(0.27, 0.9))
 
-        if plan.scorer == "pair" and not trains_detr:
-            taught_now = trained = sample.score(labels.buildings, Plan(), made, progress.part(0.9, 0.95))
-        else:
-            taught_now = taught
-            trained = None if trains_detr else sample.score(labels.buildings, Plan(), made, progress.part(0.9, 0.95))
-        logits = _add_adaptor(made.folder, taught_now, kinds, plan, options.seed, progress.part(0.95, 0.99))
-        figures = _held_back_figures(
-            (taught if trains_detr else own)[held, DAMAGE],
-            (logits if trained is None else trained[:, DAMAGE])[held],
-            true[held],
-            progress,
-        )
+        ending = progress.part(0.9, 0.99)
+        trained = taught if trains_detr else sample.score(labels.buildings, Plan(), made, ending.part(0, 0.5))
+        # An adaptor on the pair network reads the trained one's features.
+        features = trained if plan.scorer == "pair" else taught
+        adapted = _add_adaptor(made.folder, features, kinds, plan, options.seed, ending.part(0.5, 1))
+        start, end = (taught[:, DAMAGE], adapted) if trains_detr else (own[:, DAMAGE], trained[:, DAMAGE])
+        figures = _held_back_figures(start[held], end[held], true[held], progress)
         replace(card, metrics=figures).write(made.folder)
         with new_model_folder(Path(options.output)) as staging:
             shutil.copytree(made.folder, staging, dirs_exist_ok=True)
@@ -115,7 +110,7 @@ def _first_labels(
 ) -> tuple[Sample, Labels]:
     """The footprints, or else the teacher's finds. Blocks with the most graded buildings are taken first."""
     blocks, device = site.blocks, pick_device(options.device)
-    random.Random(options.seed).shuffle(blocks)
+    blocks = [blocks[row] for row in np.random.default_rng(options.seed).permutation(len(blocks))]
     if site.layer is None or site.footprints is None:
         sample = Sample(site, blocks[:MOST_BLOCKS], device)
         buildings = sample.find(plan, parent, progress).buildings

@@ -62,6 +62,7 @@ class MapOptions(PairOptions):
         maximum=0.99,
         advanced=True,
     )
+    scheduler: str | None = common.scheduler_option()
     output: str = option(Kind.NEW_LAYER, "Buildings", "Every building, with its grade.", layer="buildings")
     analysed_area: str | None = common.analysed_area_option()
 

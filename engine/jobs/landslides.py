@@ -115,6 +115,14 @@ class MapOptions(AdaptationOptions):
     before_bands: tuple[int, ...] | None = common.bands_option("Red, green and blue bands of the pre-event imagery")
     model: str | None = common.model_option()
     device: str = common.device_option()
+    exact: bool = option(
+        Kind.BOOLEAN,
+        "Full precision",
+        "Run the network in 32-bit floats: slower, and hardly different.",
+        False,
+        advanced=True,
+    )
+    scheduler: str | None = common.scheduler_option()
     output: str = option(Kind.NEW_LAYER, "Landslides", "One polygon for each landslide.", layer="landslides")
     analysed_area: str | None = common.analysed_area_option()
     probability: str | None = option(

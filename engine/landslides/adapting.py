@@ -29,12 +29,13 @@ from ..blocks import blocks_in
 from ..destinations import write_text
 from ..grid import Grid
 from ..jobs.landslides import AdaptationOptions, AdaptOptions
+from ..model_folders import REPORT_FILE, new_model_folder
 from ..outputs import plan_outputs
 from ..picture_folders import find_pictures
 from ..scene import Scene, open_scene
 from ..vectors import burn
 from .adaptation_report import adaptation_report
-from .anchoring import REPORT_FILE, anchored_grid, new_model_folder, open_model
+from .anchoring import anchored_grid, open_model
 
 # These keep the reading to seconds whatever a scene's size: source pixels for a tile, and tiles tried for one kept.
 _READ_BUDGET, _TRIES = 4_000_000, 20
@@ -112,7 +113,7 @@ def adapt_model(
 
 def _labelled_set(options: AdaptationOptions, card: ModelCard, preset: Preset, progress: Progress) -> list[Tile]:
     pictures = list(itertools.chain(*find_pictures(Path(str(options.source)))))
-    random.Random(options.seed).shuffle(pictures)
+    random.Random(options.seed).shuffle(pictures)  # nosec B311
     tiles = [
         picture.read(options.source_gsd, progress).at_nearest_anchor(card.anchors)
         for picture in pictures[: 2 * preset.tiles]
@@ -125,7 +126,7 @@ def _labelled_set(options: AdaptationOptions, card: ModelCard, preset: Preset, p
 def _sample_tiles(targets: Sequence[Target], preset: Preset, seed: int, progress: Progress) -> list[Tile]:
     tiling = Tiling(preset.tile, 96, fixed=False)
     cells = [(target, block.core) for target in targets for block in blocks_in(target.grid, tiling, target.area)]
-    random.Random(seed).shuffle(cells)
+    random.Random(seed).shuffle(cells)  # nosec B311
     source_pixels = max((preset.tile * target.grid.gsd / target.scene.gsd) ** 2 for target in targets)
     wanted = max(8, min(preset.tiles, int(preset.tiles * _READ_BUDGET / source_pixels)))
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from ...models.card import CARD_FILE, CHIPS_FILE, ModelCard, read_card
+from ...models.card import ModelCard, read_card
 from ...models.errors import InputError
 from ...models.landslide.anchors import nearest_anchor, zoom_to_anchor
 from ...models.progress import Progress
-from ..destinations import staged, writing
 from ..grid import Grid
 from ..jobs.landslides import BUNDLED_MODEL
 from ..scene import Scene
@@ -18,21 +15,11 @@ from ..scene import Scene
 # In multiples of the coarsest anchor.
 COARSE, TOO_COARSE = 2, 5
 FEWEST_PIXELS = 8
-REPORT_FILE = "adaptation.html"
 
 
 def open_model(folder: str | None) -> tuple[Path, ModelCard]:
     path = Path(folder) if folder else BUNDLED_MODEL
     return path, read_card(path, "landslide")
-
-
-@contextmanager
-def new_model_folder(folder: Path) -> Iterator[Path]:
-    """A private folder whose files replace those of the model in `folder` on success."""
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    with staged(folder / CARD_FILE, stale=(CHIPS_FILE, REPORT_FILE)) as twin:
-        yield twin.parent
 
 
 def anchored_grid(scene: Scene, card: ModelCard, progress: Progress) -> Grid:

@@ -13,8 +13,8 @@ import shapely
 from ...models.card import ModelCard, model_label
 from ...models.devices import pick_device
 from ...models.errors import InputError
+from ...models.portable import ModelFolder
 from ...models.progress import Progress
-from ...models.runners import Runner, load_runner
 from ..blocks import area_of_interest
 from ..grid import Grid
 from ..ground import apply_affine
@@ -28,7 +28,7 @@ from ..terrain import Terrain
 from ..vectors import Layer
 from .anchoring import anchored_grid, open_model
 from .before import check_overlap, keep_new
-from .scene_mapper import SceneMapper
+from .scene_mapper import Method, SceneMapper
 
 _POLYGON_BYTES_A_PIXEL = 0.05
 
@@ -42,8 +42,7 @@ class _Inputs(NamedTuple):
 
 
 class _Model(NamedTuple):
-    runner: Runner
-    card: ModelCard
+    method: Method
     facts: list[str]
     report: str | None
 
@@ -111,13 +110,20 @@ def _ready_model(
         if outcome.adapted:
             folder, card = open_model(str(scratch / "model"))
         facts.append(outcome.verdict)
-    runner = load_runner(folder, card, device, progress)
+    method = Method(
+        ModelFolder(folder, card),
+        options.device,
+        options.exact,
+        options.threshold,
+        options.second_look,
+        options.scheduler,
+    )
     facts += [
         f"Model: {model_label(folder, card)}. Terms: {card.licence or 'not stated'}.",
-        f"Device: {runner.description}.",
+        f"Device: {'a cluster' if options.scheduler else method.runner(progress).description}.",
     ]
     progress.log("\n".join(facts[-2:]))
-    return _Model(runner, card, facts, report)
+    return _Model(method, facts, report)
 
 
 def _map_layers(
@@ -125,21 +131,22 @@ def _map_layers(
 ) -> tuple[Layer, Layer]:
     """The landslides, and the analysed area."""
     scene, grid, area, before, terrain = inputs
-    settings = model.runner, model.card.tiling, options.threshold, options.second_look
-    mapper = SceneMapper(scene, grid, *settings, progress.part(0, 0.6 if before else 0.95))
-    shapes, seen = mapper.map(area, raster.write if raster else None)
+    mapper = SceneMapper(scene, grid, model.method, progress.part(0, 0.6 if before else 0.95))
+    shapes, seen, met_cloud = mapper.map(area, raster)
     if not len(seen):
         raise InputError(
             f"{scene.name} shows only cloud in the area to map; use another image, or if that is snow or glare, "
             "turn off the option 'Leave out thick cloud' (--no-mask-cloud)."
-            if scene.met_cloud
+            if met_cloud
             else f"{scene.name} has only nodata or blank pixels in the area to map; "
             "check the imagery, and its nodata value."
         )
-    if scene.met_cloud:
+    if met_cloud:
         progress.warn(f"{scene.name} has thick cloud. The ground under it is left out of the analysed area.")
     if before:
-        shapes = keep_new(shapes, scene, grid, SceneMapper(before[0], before[1], *settings, progress.part(0.6, 0.95)))
+        shapes = keep_new(
+            shapes, scene, grid, SceneMapper(before[0], before[1], model.method, progress.part(0.6, 0.95))
+        )
     landslides = _landslide_layer(shapes, scene, options.min_area)
     if terrain:
         landslides = _on_slopes(landslides, terrain, options.min_slope, progress)

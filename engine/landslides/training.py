@@ -22,9 +22,10 @@ from ...models.landslide.training import Batches, train
 from ...models.progress import Progress
 from ...models.training import Schedule
 from ..jobs.landslides import TrainOptions
+from ..model_folders import new_model_folder
 from ..outputs import plan_outputs
 from ..sources import file_name
-from .anchoring import TOO_COARSE, new_model_folder, open_model
+from .anchoring import TOO_COARSE, open_model
 from .training_set import TrainingSet, read_training_set
 
 # Finer pixels show a network leaves and stones, and too little of a landslide at once.

@@ -51,7 +51,7 @@ def adapt(values: np.ndarray, places: np.ndarray) -> Outcome:
 
 def _checks(logits: np.ndarray) -> list[Check]:
     """On `train`, a network flags 2 to 6% of a kind of event that it never saw, and is sure of a fifth of those."""
-    flagged, sure = np.count_nonzero(logits >= 0), np.count_nonzero(logits >= SURE)
+    flagged, sure = int((logits >= 0).sum()), int((logits >= SURE).sum())
     share = flagged / max(1, len(logits))
     return [
         Check("Buildings", len(logits), 300, math.inf, "there are too few buildings to learn from"),

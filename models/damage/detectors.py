@@ -55,7 +55,7 @@ class GroundingDino:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Detr:
     model: Any
     processor: Any

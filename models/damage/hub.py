@@ -47,7 +47,7 @@ def _download(name: str, revision: str, progress: Progress) -> Path:
     offered = snapshot_download(
         name, revision=revision, allow_patterns=[*_SETTINGS, *_WEIGHTS], dry_run=True, tqdm_class=_listener(None)
     )
-    sizes = {file.filename: file.file_size for file in offered}
+    sizes = {file.filename: file.file_size or 0 for file in offered}
     weights = next((file for file in _WEIGHTS if file in sizes), None)
     if weights is None:
         raise FileNotFoundError(_WEIGHTS[0])

@@ -18,7 +18,7 @@ from .foundation import infer, loading, open_pretrained, with_data
 from .stages import Patch, View
 
 SIDE = 1024
-_MEAN, _STD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+_MEAN, _STD = np.array([123.675, 116.28, 103.53], np.float32), np.array([58.395, 57.12, 57.375], np.float32)
 _SPILL = 4  # pixels by which an outline may pass its box
 
 

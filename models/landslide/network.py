@@ -21,8 +21,8 @@ class LightFPN(Pyramid):
         self.encoder = backbone
 
     def forward(self, image: Tensor) -> Tensor:
-        logits = self.head(self.merge(self.encoder(image)[::-1]))
-        return functional.interpolate(logits, scale_factor=2.0, mode="bilinear")
+        """At half size."""
+        return self.head(self.merge(self.encoder(image)[::-1]))
 
 
 class Segmenter(nn.Module):
@@ -30,6 +30,7 @@ class Segmenter(nn.Module):
 
     mean: Tensor
     std: Tensor
+    halving: Tensor
 
     def __init__(self, card: ModelCard, pretrained: bool = False) -> None:
         super().__init__()
@@ -38,30 +39,46 @@ class Segmenter(nn.Module):
         self.half_size_view = card.half_size_view
         self.register_buffer("mean", torch.tensor(card.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(card.std).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("halving", torch.eye(3).view(3, 3, 1, 1).repeat(1, 1, 2, 2) / 4, persistent=False)
 
     def forward(self, rgb: Tensor) -> Tensor:
+        return self._full_size(self._logits(rgb))
+
+    def predict(self, rgb: Tensor) -> Tensor:
+        """The logits that a map is made from."""
+        return self._full_size(self.predict_at_own_size(rgb))
+
+    def predict_at_own_size(self, rgb: Tensor) -> Tensor:
+        """Two scales make different mistakes, and a quarter more work buys both."""
+        if not self.half_size_view:
+            return self._logits(rgb)
+        # An average, but as a convolution, which OpenVINO runs far faster on three channels.
+        halved = functional.conv2d(rgb, self.halving, stride=2)
+        return (self._logits(rgb) + _doubled(self._logits(halved))) / 2
+
+    def _logits(self, rgb: Tensor) -> Tensor:
         if self.levels != NO_LEVELS:
             gain, shift = torch.tensor(self.levels, device=rgb.device).view(2, 3, 1, 1)
             rgb = (rgb * gain - shift).clamp(0, 1)
         return self.body((rgb - self.mean) / self.std) - self.boundary
 
-    def predict(self, rgb: Tensor) -> Tensor:
-        """The logits that a map is made from. Two scales make different mistakes, and a quarter more work buys both."""
-        if not self.half_size_view:
-            return self(rgb)
-        coarse = functional.interpolate(self(functional.avg_pool2d(rgb, 2)), scale_factor=2.0, mode="bilinear")
-        return (self(rgb) + coarse) / 2
+    def _full_size(self, logits: Tensor) -> Tensor:
+        return _doubled(logits) if isinstance(self.body, LightFPN) else logits
+
+
+def _doubled(logits: Tensor) -> Tensor:
+    return functional.interpolate(logits, scale_factor=2.0, mode="bilinear")
 
 
 class OnPixels(nn.Module):
-    """A segmenter that takes bytes as a scene holds them: count x rows x columns x 3."""
+    """A segmenter that takes bytes as a scene holds them: count x rows x columns x 3. Logits may be half-size."""
 
     def __init__(self, segmenter: Segmenter) -> None:
         super().__init__()
         self.segmenter = segmenter
 
     def forward(self, pixels: Tensor) -> tuple[Tensor]:
-        return (self.segmenter.predict(pixels.permute(0, 3, 1, 2).float() / 255)[:, 0],)
+        return (self.segmenter.predict_at_own_size(pixels.permute(0, 3, 1, 2).float() / 255)[:, 0],)
 
 
 def _build(card: ModelCard, pretrained: bool) -> nn.Module:

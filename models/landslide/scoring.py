@@ -10,7 +10,7 @@ import torch
 from ..card import STRIDE
 from ..losses import mask_loss
 from ..optimiser import mixed_precision
-from .network import OnPixels, Segmenter
+from .network import Segmenter
 from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile
 
 
@@ -23,8 +23,8 @@ def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
     padded = np.pad(rgb, ((0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)))
     device = network.mean.device
     with torch.no_grad(), mixed_precision(device):
-        (logits,) = OnPixels(network)(torch.from_numpy(padded)[None].to(device))
-    return logits[0, :rows, :columns].float().cpu().numpy()
+        logits = network.predict(torch.from_numpy(padded)[None].to(device).permute(0, 3, 1, 2) / 255)
+    return logits[0, 0, :rows, :columns].float().cpu().numpy()
 
 
 def valid_logits(network: Segmenter, tiles: Sequence[Tile]) -> np.ndarray:

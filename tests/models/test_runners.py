@@ -1,5 +1,3 @@
-"""Needs no GIS library, so that it runs on a bare GPU machine too."""
-
 import json
 import shutil
 from dataclasses import replace
@@ -8,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from aftermap.models.backends import TorchBackend
 from aftermap.models.card import read_card
 from aftermap.models.devices import pick_device
 from aftermap.models.errors import ModelError, OptionError
 from aftermap.models.landslide.network import Segmenter, save_segmenter
 from aftermap.models.progress import Progress
-from aftermap.models.runners import TorchRunner, load_runner
+from aftermap.models.runners import Runner, load_runner
 from aftermap.tools.scenery import landslide_scene
 
 BUNDLED = Path(__file__).parents[2] / "resources" / "models" / "landslide"
@@ -28,10 +27,22 @@ def test_each_device_agrees_with_plain_torch(device):
         pytest.skip(f"no {device} device")
     card, rgb = read_card(BUNDLED), landslide_scene(768)[0][:640].copy()
     plain, tuned = (
-        TorchRunner(BUNDLED, card, "cpu")(rgb)[0] > 0,
+        Runner(TorchBackend(BUNDLED, card, "cpu", True), card)(rgb)[0] > 0,
         load_runner(BUNDLED, card, device, Progress())(rgb)[0] > 0,
     )
     assert (plain & tuned).sum() / (plain | tuned).sum() >= 0.98
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_block_of_several_windows_gives_each_windows_own_logits(tmp_path, device):
+    if not PRESENT[device]:
+        pytest.skip(f"no {device} device")
+    card = replace(read_card(BUNDLED), architecture="Segformer", encoder="mit_b0", half_size_view=False)
+    torch.manual_seed(0)
+    save_segmenter(tmp_path, card, Segmenter(card))
+    runner, rgb = Runner(TorchBackend(tmp_path, card, device, True), card), landslide_scene(896)[0][:512]
+    alone = runner(rgb[:, 384:])[0][64:448, 64:448]
+    assert np.abs(runner(rgb)[0][64:448, 448:832] - alone).max() < 0.05 * alone.std()
 
 
 def test_auto_takes_the_best_device():
@@ -43,7 +54,10 @@ def test_the_papers_network_exports_faithfully(tmp_path):
     torch.manual_seed(0)
     save_segmenter(tmp_path, card, Segmenter(card))
     rgb = landslide_scene(512)[0]
-    plain, tuned = TorchRunner(tmp_path, card, "cpu")(rgb), load_runner(tmp_path, card, "cpu", Progress())(rgb)
+    plain, tuned = (
+        Runner(TorchBackend(tmp_path, card, "cpu", True), card)(rgb),
+        load_runner(tmp_path, card, "cpu", Progress())(rgb),
+    )
     assert np.corrcoef(plain[0].ravel(), tuned[0].ravel())[0, 1] > 0.99
 
 

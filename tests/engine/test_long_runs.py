@@ -1,0 +1,136 @@
+"""Resuming, and clusters. Both must give the very polygons of a plain run."""
+
+import os
+import signal
+import socket
+import threading
+from types import SimpleNamespace
+
+import distributed
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from aftermap.engine import block_runs
+from aftermap.engine.damage import site
+from aftermap.engine.vectors import read_layer
+from aftermap.models.cache import cache_folder
+from aftermap.models.card import ModelCard, Tiling
+from aftermap.models.errors import Cancelled, InputError, OptionError
+from aftermap.models.progress import Progress
+from aftermap.tools.synthetic import placed, write_raster
+from aftermap.tools.town import town_pair
+
+SMALL = Tiling(192, 96, fixed=False)
+
+
+@pytest.fixture(autouse=True)
+def many_blocks(monkeypatch):
+    monkeypatch.setattr(ModelCard, "tiling", property(lambda _: SMALL))
+    monkeypatch.setattr(site, "TILING", SMALL)
+    monkeypatch.setattr(block_runs, "LONG_RUN", 4)
+
+
+@pytest.fixture(params=["map_landslides", "assess_damage"])
+def job(request, run, hills, tmp_path):
+    if request.param == "map_landslides":
+        image = write_raster(tmp_path / "in.tif", hills.rgb)
+        inputs, layer = {"input": image, "probability": tmp_path / "scores.tif"}, "landslides"
+    else:
+        town = town_pair(640)
+        image = write_raster(tmp_path / "in.tif", town.after, placed(0.5))
+        inputs, layer = (
+            {"pre": write_raster(tmp_path / "pre.tif", town.before, placed(0.5)), "post": image},
+            "buildings",
+        )
+
+    def go(on_percent=lambda *_: None, on_log=lambda _: None, **options):
+        log, cancel = [], threading.Event()
+        progress = Progress(
+            lambda percent: on_percent(percent, cancel), lambda text: (log.append(text), on_log(text)), cancel=cancel
+        )
+        run(request.param, progress, output=tmp_path / "out.gpkg", device="cpu", **inputs, **options)
+        layers = [read_layer(str(tmp_path / "out.gpkg"), name) for name in (layer, "analysed_area")]
+        content = [
+            (shapely.to_wkb(each.geometries).tolist(), repr({k: v.tolist() for k, v in each.fields.items()}))
+            for each in layers
+        ]
+        assert len(layers[0].geometries) > 2
+        if "probability" in inputs:
+            with rasterio.open(inputs["probability"]) as raster:
+                content.append(raster.read().tobytes())
+        return SimpleNamespace(content=content, log="\n".join(log))
+
+    go.image = image
+    return go
+
+
+def stop_halfway(percent, cancel):
+    if percent > 50:
+        cancel.set()
+
+
+def test_an_interrupted_run_resumes_to_the_same_result(job):
+    whole, others = job(), set(cache_folder("unfinished").iterdir())
+    with pytest.raises(Cancelled):
+        job(stop_halfway)
+    resumed = job()
+    assert ("Resuming" in whole.log, "Resuming" in resumed.log) == (False, True)
+    assert resumed.content == whole.content
+    assert set(cache_folder("unfinished").iterdir()) == others
+
+
+def test_blocks_of_other_pixels_or_options_are_not_reused(job):
+    with pytest.raises(Cancelled):
+        job(stop_halfway)
+    assert "Resuming" not in job(mask_cloud=False).log
+    with rasterio.open(job.image, "r+") as raster:
+        raster.write(np.full((3, 8, 8), 99, np.uint8), window=((0, 8), (0, 8)))
+    assert "Resuming" not in job().log
+    for stale in cache_folder("unfinished").iterdir():
+        stale.unlink()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(
+        2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    ) as local:
+        yield local
+
+
+def test_a_cluster_gives_the_same_polygons_also_when_a_worker_is_killed(job, cluster):
+    with distributed.Client(cluster) as client:
+        client.wait_for_workers(2)
+        victims = list(client.run(os.getpid).values())[:1]
+
+    def kill_one(percent, _):
+        if percent > 20 and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    spread = job(kill_one, scheduler=cluster.scheduler_address)
+    assert (victims, "Cluster: 2 worker" in spread.log) == ([], True)
+    assert spread.content == job().content
+
+
+def test_a_worker_that_cannot_see_the_imagery_says_so(job, cluster):
+    def remove_on_connecting(text):
+        if text.startswith("Cluster"):
+            job.image.unlink()
+
+    with pytest.raises(InputError, match=r"On a worker of the cluster: .*in\.tif does not exist"):
+        job(on_log=remove_on_connecting, scheduler=cluster.scheduler_address)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(run, hills, tmp_path, monkeypatch):
+    monkeypatch.setattr("aftermap.engine.cluster._CONNECT_SECONDS", 0.3)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        pytest.raises(OptionError, match="No Dask scheduler answers"),
+    ):
+        run(
+            "map_landslides",
+            input=hills.path,
+            output=tmp_path / "o.gpkg",
+            scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}",
+        )
