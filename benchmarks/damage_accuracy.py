@@ -7,6 +7,7 @@ import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,7 @@ def unseen(pairs: list[XbdPair], scratch: Path) -> None:
 def steadiness(pairs: list[XbdPair], scratch: Path) -> None:
     """Tiles take turns at each date and each recolouring."""
     for job in (ASSESS, UBDD):
-        chosen = pairs if job == ASSESS else sampled(pairs, 1000)
+        chosen = pairs if job == ASSESS else sampled(pairs, 500)
         for name, recolours, metres in (("as it is", False, 0), ("recoloured", True, 0), ("shifted 5 m", False, 5)):
             tallies = []
             for index, pair in enumerate(chosen):
@@ -106,9 +107,9 @@ def ubdd(pairs: list[XbdPair], _scratch: Path) -> None:
     measure("U-BDD's default, no footprints", UBDD, pairs, False)
 
 
-def prompts(pairs: list[XbdPair], _scratch: Path) -> None:
-    for scorer in ("change", "prompts", "both"):
-        measure(f"U-BDD, {scorer}, a sample of footprints", UBDD, sampled(pairs, 500), True, scorer=scorer)
+def _on_a_sample(scorer: str, pairs: list[XbdPair], _scratch: Path) -> None:
+    """SigLIP takes half a second a building."""
+    measure(f"U-BDD, {scorer}, a sample of footprints", UBDD, sampled(pairs, 500), True, scorer=scorer)
 
 
 def outliners(pairs: list[XbdPair], _scratch: Path) -> None:
@@ -117,8 +118,8 @@ def outliners(pairs: list[XbdPair], _scratch: Path) -> None:
 
 
 PARTS: dict[str, Callable[[list[XbdPair], Path], None]] = {
-    part.__name__: part for part in (bundled, adapting, unseen, steadiness, ubdd, prompts, outliners)
-}
+    part.__name__: part for part in (bundled, adapting, unseen, steadiness, ubdd, outliners)
+} | {scorer: partial(_on_a_sample, scorer) for scorer in ("change", "prompts", "both")}
 
 
 def main() -> None:

@@ -27,6 +27,7 @@ _MOST_TINT = 0.2
 _SMOOTH, _VEILED = 5, 10
 _NARROWEST = 15
 _FRINGE = 20
+_PUFF_LEVEL, _NARROWEST_PUFF = 190, 9
 
 Picture = tuple[np.ndarray, np.ndarray]
 
@@ -117,6 +118,27 @@ def find_cloud(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
     for _ in range(_FRINGE):
         cloud |= _grown(cloud, 1) & veiled
     return _grown(cloud, 2)
+
+
+def find_new_white(before: np.ndarray, after: np.ndarray, gsd: float) -> np.ndarray | None:
+    """Puffs too small or too crisp for `find_cloud`, which would pass for destruction. None if there are none.
+
+    With two dates, a white roof is told from them by having been pale before.
+    """
+    small = [
+        cv2.resize(rgb, None, fx=gsd / CELL, fy=gsd / CELL, interpolation=cv2.INTER_AREA) for rgb in (before, after)
+    ]
+    (was, _), (level, grey) = map(_levels, small)
+    white = (grey & (level >= _PUFF_LEVEL)).view(np.uint8)
+    cores = cv2.morphologyEx(white, cv2.MORPH_OPEN, _disc(_NARROWEST_PUFF), borderValue=0)
+    if not cores.any():
+        return None
+    count, patches = cv2.connectedComponents(cores)
+    sizes = np.maximum(np.bincount(patches.ravel(), minlength=count), 1)
+    mean = np.bincount(patches.ravel(), was.ravel(), count) / sizes
+    is_puff = (mean < _PALE) & (np.arange(count) > 0)
+    puffs = _grown(is_puff[np.asarray(patches, int)], 2)
+    return cv2.resize(puffs.view(np.uint8), after.shape[1::-1]).view(bool) if puffs.any() else None
 
 
 class CloudMask:

@@ -58,6 +58,7 @@ class Scene:
         self.path = path
         self.name = file_name(path)
         self._choices = (None if bands is None else tuple(bands), gsd, crs, nodata, mask_cloud)
+        self.masks_cloud = mask_cloud
         self.met_cloud = False  # in any read so far
         with self._reading(), ExitStack() as on_failure:
             self._reader = RasterReader(path, bands, nodata)

@@ -13,12 +13,14 @@ from qgis.core import (
     QgsProcessingMultiStepFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingUtils,
+    QgsVectorLayer,
 )
 
+from ..engine.claims import clear_abandoned
 from ..engine.destinations import LayerPlace, check_destinations
 from ..engine.options import Job, Kind, Raster
 from ..engine.sources import file_name
-from ..models.errors import AftermapError, Cancelled
+from ..models.errors import AftermapError, Cancelled, OutputError
 from .base_algorithm import BaseAlgorithm, as_processing_errors
 from .inputs import export_features, read_input, read_request
 from .interpreter import find_interpreter
@@ -28,6 +30,19 @@ from .styling import dress_on_load
 from .translation import tr
 from .web_layers import RemoteFile, WebLayer
 from .worker_client import WORKERS
+
+
+def _refuse_unsaved_edits(places: list[LayerPlace], context: QgsProcessingContext) -> None:
+    """The worker sees only saved reviews, and edits saved later would land on the new features."""
+    layers = context.project().mapLayers().values() if context.project() else ()
+    for layer in layers:
+        edited = isinstance(layer, QgsVectorLayer) and layer.providerType() == "ogr" and layer.isModified()
+        if edited and any(LayerPlace.parse(layer.source()).overlaps(place) for place in places):
+            raise OutputError(
+                tr("{layer} has unsaved edits, which this run would replace; choose another output.").format(
+                    layer=layer.name()
+                )
+            )
 
 
 class JobAlgorithm(BaseAlgorithm):
@@ -103,7 +118,9 @@ class JobAlgorithm(BaseAlgorithm):
             if option.kind is Kind.POLYGONS
         ]
         sources = [LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"]
-        check_destinations([layer.file for layer in self._layers.values() if layer.file], sources)
+        places = [layer.file for layer in self._layers.values() if layer.file]
+        check_destinations(places, sources)
+        _refuse_unsaved_edits(places, context)
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -117,6 +134,10 @@ class JobAlgorithm(BaseAlgorithm):
                 context.setLayersToLoadOnCompletion({})
                 feedback.pushInfo(tr("Cancelled. Nothing was written."))
                 return {}
+            finally:
+                for layer in self._layers.values():  # What a killed worker left.
+                    if layer.file:
+                        clear_abandoned(layer.file.path.parent)
 
     def _rasters(self, values: dict[str, Any]) -> list[Any]:
         given = [values[option.name] for option in self._options if option.kind in (Kind.RASTER, Kind.RASTERS)]

@@ -15,6 +15,7 @@ from ...models.damage.shift import estimate_shift
 from ...models.errors import InputError
 from ...models.progress import Progress
 from ..blocks import blocks_in
+from ..clouds import find_new_white
 from ..grid import Box
 from ..ground import apply_affine, reproject
 from ..journal import digest
@@ -97,6 +98,8 @@ class Pair:
         if shift is not None and np.abs(shift).max() > 0.5:
             after = self._read_after(box, shift, progress)
         valid = before.valid & after.valid
+        if self.after.masks_cloud and (puffs := find_new_white(before.rgb, after.rgb, self.grid.gsd)) is not None:
+            valid &= ~puffs
         if self._clouds is not None:
             valid &= ~burn(self._clouds, box)
         if not valid.all():

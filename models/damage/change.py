@@ -14,10 +14,11 @@ from torch.nn import functional
 from .foundation import crop_around, infer, open_pretrained
 from .stages import Patch, View, binary_answer
 
-# A tight crop and a late, but not the last, layer did best on `train`.
-_MARGIN, _LEAST, _CELLS, _LAYER = 8, 32, 7, -3
+# On `train`, these did best: a crop with the street in it, a layer two thirds of the way up, and the mean
+# distance of the crop's cells, with the roof's own counted a little more.
+_MARGIN, _LEAST, _CELLS, _DEPTH, _ROOFS_SAY = 28, 96, 9, 2 / 3, 0.25
 # The cosine distance that a tenth of intact buildings exceed on `train`, with DINOv2-small.
-_ORDINARY = 0.3
+_ORDINARY = 0.43
 _STEEPNESS = 15
 
 
@@ -27,18 +28,24 @@ class ChangeScorer:
         self._mean, self._std = (
             torch.tensor(each, device=device) for each in (processor.image_mean, processor.image_std)
         )
-        self._device = device
+        layers = self._model.encoder.layer
+        self._layers, self._device = layers[: round(_DEPTH * len(layers))], device
 
     def __call__(self, view: View, patches: Sequence[Patch]) -> np.ndarray:
         def score(batch: Sequence[Patch]) -> np.ndarray:
             crops = np.array([self._crop(rgb, patch) for rgb in (view.before, view.after) for patch in batch])
             pixels = (torch.from_numpy(crops).to(self._device) / 255 - self._mean) / self._std
-            layer = self._model(pixels.permute(0, 3, 1, 2), output_hidden_states=True).hidden_states[_LAYER]
-            cells = self._model.layernorm(layer[:, -(_CELLS**2) :]).float().unflatten(0, (2, -1))
-            roofs = torch.from_numpy(np.array([_roof_cells(patch) for patch in batch])).to(self._device)
-            before, after = functional.normalize((cells * roofs[..., None]).sum(2), dim=-1).cpu().numpy()
-            distance = 1 - (before * after).sum(axis=1)
-            return binary_answer(_STEEPNESS * (distance - _ORDINARY), np.hstack([after, np.abs(after - before)]))
+            cells = self._model.embeddings(pixels.permute(0, 3, 1, 2))
+            for layer in self._layers:
+                cells = layer(cells)
+            cells = functional.normalize(self._model.layernorm(cells[:, -(_CELLS**2) :]).float(), dim=-1)
+            before, after = cells.unflatten(0, (2, -1)).cpu().numpy()
+            roofs = np.array([_roof_cells(patch) for patch in batch])
+            roofs /= roofs.sum(axis=1, keepdims=True)
+            weights = (1 - _ROOFS_SAY) / _CELLS**2 + _ROOFS_SAY * roofs
+            distance = 1 - np.einsum("bc,bcf,bcf->b", weights, before, after)
+            features = [np.einsum("bc,bcf->bf", roofs, each) for each in (after, np.abs(after - before))]
+            return binary_answer(_STEEPNESS * (distance - _ORDINARY), np.hstack(features))
 
         return np.concatenate(infer(score, patches, 16, self._device, view.progress))
 

@@ -149,3 +149,13 @@ def test_qgis_process(qgis_process, scenes, expected, tmp_path):
     results = qgis_process(ALGORITHM, cwd=tmp_path, INPUT=scenes / "hills.tif", OUTPUT="out.gpkg")
     assert QgsVectorLayer(results["OUTPUT"]).featureCount() == expected["COUNT"]
     assert results["ANALYSED_AREA"] == f"{tmp_path}/out.gpkg|layername=analysed_area"
+
+
+def test_a_layer_with_unsaved_reviews_is_not_replaced(scenes, project, tmp_path):
+    output = str(tmp_path / "result.gpkg")
+    layer = project.addMapLayer(QgsVectorLayer(run(scenes / "hills.tif", OUTPUT=output)["OUTPUT"], "Checked", "ogr"))
+    layer.startEditing()
+    layer.changeAttributeValue(next(layer.getFeatures()).id(), layer.fields().indexOf("reviewed"), True)
+    with pytest.raises(QgsProcessingException, match="Checked has unsaved edits"):
+        run(scenes / "hills.tif", OUTPUT=output)
+    layer.rollBack()

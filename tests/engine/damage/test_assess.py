@@ -95,6 +95,14 @@ def test_a_hidden_building_is_not_analysed(town, assess, save_layer, tmp_path, h
     assert result.analysed.intersection(hidden).area < 0.01 * hidden.area
 
 
+def test_a_house_under_a_small_crisp_cloud_is_not_called_destroyed(town, assess, tmp_path):
+    house, after = np.flatnonzero(~town.ruined)[0], town.after.copy()
+    cv2.circle(after, town.corners[house].mean(axis=0).astype(int).tolist(), 28, (240, 240, 244), -1)
+    result = assess(town, post=write_raster(tmp_path / "post.tif", after, placed(0.5)), footprints=town.footprints)
+    assert result.grades[house] == "Not Analysed"
+    assert list(result.flagged) == list(town.ruined)
+
+
 def test_awkward_footprints_each_keep_a_row(town, assess, save_layer):
     ruin, house = town.houses[town.ruined][0], town.houses[~town.ruined][0]
     a, b, c, d = ruin.exterior.coords[:4]
