@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 
 from ..engine.damage.evaluation import Tally
+from ..engine.dispatch import run_job
 from ..engine.jobs import damage
 from ..engine.overlaps import shown
 from ..models.damage.measures import f1
 from ..models.damage.tiles import INTACT, UNGRADED
+from ..models.progress import Progress
 from ..recipes.damage import LEFT_OUT
 from ..recipes.data import Data, XbdPair
-from .damage_cases import altered, as_one_pair, run_pair, sampled
+from .damage_cases import altered, as_one_pair, run_pair, sampled, save_footprints
 from .looks import NAMES
 
 ASSESS, UBDD = damage.ASSESS.name, damage.UBDD.name
@@ -78,33 +80,60 @@ def unseen(pairs: list[XbdPair], scratch: Path) -> None:
             row(f"{event} left out, ADAPT {adapt}", [tally], GRADING)
 
 
-def steadiness(pairs: list[XbdPair], scratch: Path) -> None:
+def training(data: Data, scratch: Path) -> None:
+    """U-BDD++ from the model that never saw Harvey, on ten of that event's `train` tiles."""
+    event = LEFT_OUT[0]
+    lessons, tests = (
+        [pair for pair in each.xbd_pairs() if pair.event == event and len(pair.kinds)]
+        for each in (replace(data, split="train"), data)
+    )
+    taught = as_one_pair(lessons[::5], scratch)
+    for graded in (0, 100):
+        reviewed = np.random.default_rng(0).permutation(len(taught.kinds)) < graded
+        footprints = save_footprints(
+            taught.buildings, scratch / f"{graded}.gpkg", subtype=taught.buildings.fields["subtype"], reviewed=reviewed
+        )
+        model = scratch / f"model-{graded}"
+        given = {
+            "pre": taught.pre,
+            "post": taught.post,
+            "footprints": footprints,
+            "model": f"build/models/damage-without-{event}",
+        }
+        run_job(damage.TRAIN, damage.TRAIN.options(**given, output=model), Progress())  # type: ignore[call-arg]
+        row(
+            f"{event} left out, then trained with {graded} grades",
+            [run_pair(ASSESS, pair, True, model=model) for pair in tests],
+            GRADING,
+        )
+
+
+def _steadiness(job: str, pairs: list[XbdPair], scratch: Path) -> None:
     """Tiles take turns at each date and each recolouring."""
-    for job in (ASSESS, UBDD):
-        chosen = pairs if job == ASSESS else sampled(pairs, 500)
-        for name, recolours, metres in (("as it is", False, 0), ("recoloured", True, 0), ("shifted 5 m", False, 5)):
-            tallies = []
-            for index, pair in enumerate(chosen):
-                image, look = (pair.pre, pair.post)[index // len(NAMES) % 2], NAMES[index % len(NAMES)]
-                twin = altered(image, scratch / "twin.tif", look if recolours else None, metres)
-                tallies.append(run_pair(job, replace(pair, pre=image, post=twin), True))
-            kinds = Tally.pooled(tallies).kinds
-            print(
-                f"{job}, one image twice, {name}: {(kinds > INTACT).sum()} of {(kinds != UNGRADED).sum():,} flagged",
-                flush=True,
-            )
-        for metres in (0, 5):
-            moved = (replace(pair, post=altered(pair.post, scratch / "moved.tif", metres=metres)) for pair in chosen)
-            row(
-                f"{job}, the real later image shifted {metres} m",
-                [run_pair(job, pair, True) for pair in moved],
-                GRADING,
-            )
+    # A shift can move a lone footprint at a tile's edge out of view.
+    chosen = pairs if job == ASSESS else [pair for pair in sampled(pairs, 500) if len(pair.kinds) > 2]
+    for name, recolours, metres in (("as it is", False, 0), ("recoloured", True, 0), ("shifted 5 m", False, 5)):
+        tallies = []
+        for index, pair in enumerate(chosen):
+            image, look = (pair.pre, pair.post)[index // len(NAMES) % 2], NAMES[index % len(NAMES)]
+            twin = altered(image, scratch / "twin.tif", look if recolours else None, metres)
+            tallies.append(run_pair(job, replace(pair, pre=image, post=twin), True))
+        kinds = Tally.pooled(tallies).kinds
+        print(
+            f"{job}, one image twice, {name}: {(kinds > INTACT).sum()} of {(kinds != UNGRADED).sum():,} flagged",
+            flush=True,
+        )
+    for metres in (0, 5):
+        moved = (replace(pair, post=altered(pair.post, scratch / "moved.tif", metres=metres)) for pair in chosen)
+        row(
+            f"{job}, the real later image shifted {metres} m",
+            [run_pair(job, pair, True) for pair in moved],
+            GRADING,
+        )
 
 
 def ubdd(pairs: list[XbdPair], _scratch: Path) -> None:
     measure("U-BDD's default (change), footprints", UBDD, pairs, True)
-    measure("U-BDD's default, no footprints", UBDD, pairs, False)
 
 
 def _on_a_sample(scorer: str, pairs: list[XbdPair], _scratch: Path) -> None:
@@ -114,24 +143,32 @@ def _on_a_sample(scorer: str, pairs: list[XbdPair], _scratch: Path) -> None:
 
 def outliners(pairs: list[XbdPair], _scratch: Path) -> None:
     for outliner in ("none", "sam"):
-        measure(f"Outliner {outliner}, every third tile", UBDD, pairs[::3], False, outliner=outliner, scorer="pair")
+        measure(
+            f"U-BDD, no footprints, outliner {outliner}, every fourth tile", UBDD, pairs[::4], False, outliner=outliner
+        )
 
 
 PARTS: dict[str, Callable[[list[XbdPair], Path], None]] = {
-    part.__name__: part for part in (bundled, adapting, unseen, steadiness, ubdd, outliners)
+    part.__name__: part for part in (bundled, adapting, unseen, ubdd, outliners)
 } | {scorer: partial(_on_a_sample, scorer) for scorer in ("change", "prompts", "both")}
+PARTS |= {"steadiness": partial(_steadiness, ASSESS), "ubdd-steadiness": partial(_steadiness, UBDD)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    names = [*PARTS, "training"]
+    parser.add_argument("--parts", nargs="+", choices=names, default=names)
     parser.add_argument("--split", default="val")
     arguments = parser.parse_args()
-    pairs = [pair for pair in Data(arguments.data, arguments.split).xbd_pairs() if len(pair.kinds)]
+    data = Data(arguments.data, arguments.split)
+    pairs = [pair for pair in data.xbd_pairs() if len(pair.kinds)]
     with tempfile.TemporaryDirectory() as scratch:
         for part in arguments.parts:
-            PARTS[part](pairs, Path(scratch))
+            if part == "training":
+                training(data, Path(scratch))
+            else:
+                PARTS[part](pairs, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -28,9 +28,9 @@ from ..tools.synthetic import UTM, write_raster
 from .looks import recolour
 
 
-def save_footprints(layer: Layer, path: Path) -> str:
-    """Without their grades."""
-    write_results([Result(layer._replace(fields={}), LayerPlace(path, "buildings"), "buildings")], "")
+def save_footprints(layer: Layer, path: Path, **fields: np.ndarray) -> str:
+    """With no fields but those given."""
+    write_results([Result(layer._replace(fields=fields), LayerPlace(path, "buildings"), "buildings")], "")
     return str(path)
 
 

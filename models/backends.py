@@ -67,6 +67,8 @@ class TorchBackend:
             name = f"CUDA ({', '.join(map(torch.cuda.get_device_name, places))})"
             self._pixels_a_batch = min(torch.cuda.mem_get_info(place)[0] for place in places) // 2 // _GPU_BYTES_A_PIXEL
         networks = [load_on_pixels(folder, card).to(place, memory_format=torch.channels_last) for place in places]  # type: ignore[call-overload]
+        for place in places if device == "cuda" else ():
+            torch.cuda.synchronize(place)  # Other streams do not wait for the weights to arrive.
         for _ in range(2 if device == "cuda" else 1):
             for network, place in zip(networks, places):
                 self._slots.put((network, place, torch.cuda.Stream(place) if device == "cuda" else None))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsCoordinateTransformContext,
-    QgsDistanceArea,
     QgsFeature,
     QgsFeatureRequest,
     QgsFeatureSource,
@@ -25,6 +25,7 @@ from ..models.errors import Cancelled, InputError
 from .translation import tr
 
 _MARGIN = 1.06
+_UTM_MERIDIAN, _UTM_SCALE, _EARTH_RADIUS = 500_000, 0.9996, 6_371_000
 
 
 class District(NamedTuple):
@@ -39,11 +40,6 @@ class Ground:
     crs: QgsCoordinateReferenceSystem
     transforms: QgsCoordinateTransformContext
     feedback: QgsFeedback
-
-    def __post_init__(self) -> None:
-        self._ruler = QgsDistanceArea()
-        self._ruler.setSourceCrs(self.crs, self.transforms)
-        self._ruler.setEllipsoid("EPSG:7030")
 
     @classmethod
     def under(
@@ -69,7 +65,11 @@ class Ground:
             yield feature
 
     def square_metres(self, shape: QgsGeometry) -> float:
-        return 0.0 if shape.isEmpty() else self._ruler.measureArea(shape)
+        """By UTM's own scale factor. On a task's thread, QGIS's ellipsoidal measure sometimes gives NaN."""
+        if shape.isEmpty():
+            return 0.0
+        from_meridian = shape.centroid().asPoint().x() - _UTM_MERIDIAN
+        return shape.area() / (_UTM_SCALE * math.cosh(from_meridian / _EARTH_RADIUS)) ** 2
 
     def union(self, source: QgsFeatureSource) -> QgsGeometry:
         return QgsGeometry.unaryUnion([mended(feature.geometry()) for feature in self.features(source)])

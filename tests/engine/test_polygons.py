@@ -71,13 +71,13 @@ def test_an_area_clips_exactly():
     assert polygon.difference(area).area < 1e-9
 
 
-@given(st.integers(1, 700), st.integers(1, 700), st.integers(0, 63), st.integers(0, 63), st.booleans())
-def test_blocks_cover_a_grid_once_with_windows_on_the_lattice(width, height, phase_x, phase_y, fixed):
+@given(st.integers(1, 700), st.integers(1, 700), st.integers(0, 63), st.integers(0, 63), st.booleans(), st.booleans())
+def test_blocks_cover_a_grid_once_with_windows_on_the_lattice(width, height, phase_x, phase_y, fixed, on_gpu):
     grid = Grid(width, height, None, 1, (phase_x, phase_y))
     covered = np.zeros((height, width), int)
-    for core, window in grid.blocks(Tiling(128, 32, fixed)):
+    for core, window in grid.blocks(Tiling(128, 32, fixed).on("cuda" if on_gpu else "cpu")):
         covered[core.within(grid.box)] += 1
         assert core.grown(32).clipped(grid.box).clipped(window) == core.grown(32).clipped(grid.box)
         assert not np.any((np.array(window) + grid.phase * 2 + 32) % STRIDE)
-        assert not fixed or window.shape == (192, 192)
+        assert not fixed or set(window.shape) <= ({192, 320, 448, 576} if on_gpu else {192})
     assert (covered == 1).all()
