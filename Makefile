@@ -13,7 +13,7 @@ NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DA
 
 .PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
 .PHONY: zip lock strings test-qgis-3.34 desktop-test interface-benchmark
-.PHONY: imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
+.PHONY: doors-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
 
 setup: engine qgis
 
@@ -91,6 +91,9 @@ build/geoai/.installed:
 	echo "$(CURDIR)"/.venv/lib/python*/site-packages > "$$(echo build/geoai/lib/python*/site-packages)/engine.pth"
 	build/geoai/bin/python -m pip install --quiet geoai-py==0.40.1
 	touch $@
+
+doors-benchmark: setup
+	$(IN_QGIS) python -m aftermap.benchmarks.doors
 
 scale-benchmark: engine
 	"$(ENGINE)" -m aftermap.benchmarks.scale $(ARGS)

@@ -1,4 +1,4 @@
-"""Time and memory as a scene grows, on the CPU. Run it with `make scale-benchmark`; it takes half an hour."""
+"""Time and memory as a scene grows, on the CPU. Run it with `make scale-benchmark`."""
 
 from __future__ import annotations
 
@@ -50,8 +50,10 @@ def damage(scratch: Path) -> None:
         save_scene(scratch / f"{date}.tif", np.tile(getattr(town, date), (4, 4, 1)), transform=placed(0.5))
         for date in ("before", "after")
     )
-    for side, built in ((4096, 4), (40_000, math.ceil(math.sqrt(200_000 / len(town.corners))))):
-        corners = [town.corners + np.multiply(place, _TOWN) for place in np.ndindex(built, built)]
+    # Each house as four dwellings, for the density of a city.
+    dwellings = np.concatenate([(town.corners + town.corners[:, [corner]]) / 2 for corner in range(4)])
+    for side, built in ((4096, 4), (40_000, math.ceil(math.sqrt(200_000 / len(dwellings))))):
+        corners = [dwellings + np.multiply(place, _TOWN) for place in np.ndindex(built, built)]
         houses = Layer(apply_affine(shapely.polygons(np.concatenate(corners)), placed(0.5)), {}, pyproj.CRS(UTM))
         images = {name: str(repeated(image, side, side)) for name, image in (("pre", pre), ("post", post))}
         footprints = save_footprints(houses, scratch / f"houses-{side}.gpkg")

@@ -17,18 +17,24 @@ from unittest import mock
 
 import numpy as np
 import rasterio
+import torch
 from affine import Affine
 
 from ..engine.jobs.landslides import MapOptions
 from ..engine.landslides.mapping import map_landslides
 from ..engine.landslides.scene_mapper import Method
+from ..models.card import ModelCard
+from ..models.landslide.network import Segmenter, save_segmenter
+from ..models.landslide.tiles import Tile, TileGroup
+from ..models.landslide.training import Batches
 from ..models.progress import Progress
+from ..models.training import Schedule, fit
 from ..recipes.data import Data
 from ..tools.scenery import landslide_scene
 from ..tools.synthetic import placed
 from ..tools.worker_session import WorkerSession
 from .peers import baseline_seconds, geoai_seconds
-from .timing import median_seconds, save_scene, untrained_model
+from .timing import median_seconds, save_scene
 
 SMP_DECODER = (256, 128, 64, 32, 16)
 
@@ -88,10 +94,19 @@ def print_scenes(scenes: dict[str, Path], baseline: float, scratch: Path) -> Non
         )
 
 
+def train_unet(folder: Path) -> None:
+    """For half a minute. A network of random weights is too erratic to be run in integers."""
+    card = ModelCard("U-Net", "Unet", "tu-resnet18", [0.8], [0.8])
+    tiles = [Tile(rgb, scars.astype(np.uint8), 0.8) for rgb, scars in map(partial(landslide_scene, 512), range(8))]
+    torch.manual_seed(0)
+    network, schedule = Segmenter(card, pretrained=True), Schedule(100, 4, 96, 2e-4, 5e-3, restyle=False)
+    fit(network, Batches([TileGroup(tiles)], card.anchors, schedule, torch.device("cpu")), None, Progress())
+    save_segmenter(folder, card, network)
+
+
 def print_same_network(image: Path, geoai: Path | None, scratch: Path) -> None:
-    untrained_model(scratch / "unet", "Unet", "resnet18")
-    # An untrained network is unsure everywhere, and neither peer looks twice.
-    ours = warm_seconds(image, scratch, 1, model=str(scratch / "unet"), second_look=False)[0]
+    train_unet(scratch / "unet")
+    ours = warm_seconds(image, scratch, 1, model=str(scratch / "unet"))[0]
     peers = {"ONNX Runtime on 100 windows": baseline_seconds(scratch, SMP_DECODER)}
     peers |= {"geoai": geoai_seconds(geoai, image, scratch)} if geoai else {}
     for name, seconds in peers.items():

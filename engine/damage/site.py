@@ -21,6 +21,8 @@ from ..vectors import Layer, mended_rows, read_polygon_layer, read_polygons
 from .pair import COARSE, Pair
 
 TILING = Tiling(1024, 96, fixed=False)
+# A large scene fills GDAL's cache and has many buildings to hold, so the network gets less memory.
+_LARGE_PIXELS, _LARGE_TILING = 10**8, Tiling(768, 96, fixed=False)
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,10 @@ class Site:
 
     @property
     def blocks(self) -> list[Block]:
+        tiling = _LARGE_TILING if self.area.area > _LARGE_PIXELS else TILING
         if self.footprints is None:
-            return blocks_in(self.pair.grid, TILING, self.area)
-        blocks = blocks_in(self.pair.grid, TILING, self.pair.overlap)
+            return blocks_in(self.pair.grid, tiling, self.area)
+        blocks = blocks_in(self.pair.grid, tiling, self.pair.overlap)
         built_on = self.footprints.query(shapely.box(*np.array([block.core for block in blocks]).T))[0]
         return [blocks[index] for index in np.unique(built_on)]
 
