@@ -95,7 +95,7 @@ def print_scenes(scenes: dict[str, Path], baseline: float, scratch: Path) -> Non
 
 
 def train_unet(folder: Path) -> None:
-    """For half a minute. A network of random weights is too erratic to be run in integers."""
+    """For half a minute, so that it is as sure of itself as a real one and draws real polygons."""
     card = ModelCard("U-Net", "Unet", "tu-resnet18", [0.8], [0.8])
     tiles = [Tile(rgb, scars.astype(np.uint8), 0.8) for rgb, scars in map(partial(landslide_scene, 512), range(8))]
     torch.manual_seed(0)

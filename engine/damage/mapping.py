@@ -91,7 +91,11 @@ def _report_shift(findings: Findings, site: Site, progress: Progress) -> str:
 
 
 def _areas(site: Site, shapes: np.ndarray) -> np.ndarray:
-    return shapely.area(site.pair.after.ground.in_metres(site.pair.to_map(shapes))).round(1)
+    """A few at a time: each step copies the geometries, and a city's take a tenth of a gigabyte."""
+    parts = np.array_split(shapes, len(shapes) // 10_000 + 1)
+    return np.concatenate(
+        [shapely.area(site.pair.after.ground.in_metres(site.pair.to_map(part))) for part in parts]
+    ).round(1)
 
 
 def _building_layer(site: Site, findings: Findings, threshold: float, tidies: bool) -> Layer:
