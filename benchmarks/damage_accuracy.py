@@ -88,7 +88,7 @@ def training(data: Data, scratch: Path) -> None:
         for each in (replace(data, split="train"), data)
     )
     taught = as_one_pair(lessons[::5], scratch)
-    for graded in (0, 100):
+    for graded in (100, 0):
         reviewed = np.random.default_rng(0).permutation(len(taught.kinds)) < graded
         footprints = save_footprints(
             taught.buildings, scratch / f"{graded}.gpkg", subtype=taught.buildings.fields["subtype"], reviewed=reviewed
@@ -144,7 +144,7 @@ def _on_a_sample(scorer: str, pairs: list[XbdPair], _scratch: Path) -> None:
 def outliners(pairs: list[XbdPair], _scratch: Path) -> None:
     for outliner in ("none", "sam"):
         measure(
-            f"U-BDD, no footprints, outliner {outliner}, every fourth tile", UBDD, pairs[::4], False, outliner=outliner
+            f"U-BDD, no footprints, outliner {outliner}, every eighth tile", UBDD, pairs[::8], False, outliner=outliner
         )
 
 

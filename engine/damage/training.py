@@ -98,7 +98,8 @@ def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, A
         adapted = _add_adaptor(made.folder, features, kinds, plan, options.seed, ending.part(0.5, 1))
         start, end = (taught[:, DAMAGE], adapted) if trains_detr else (own[:, DAMAGE], trained[:, DAMAGE])
         figures = _held_back_figures(start[held], end[held], true[held], progress)
-        replace(card, metrics=figures).write(made.folder)
+        boundary = card.boundary + (0 if trains_detr else _excess(trained[true == INTACT, DAMAGE]))
+        replace(card, metrics=figures, boundary=boundary).write(made.folder)
         with new_model_folder(Path(options.output)) as staging:
             shutil.copytree(made.folder, staging, dirs_exist_ok=True)
     progress.on_percent(100)
@@ -188,6 +189,14 @@ def _add_adaptor(
     adaptor = train_adaptor(values[rows, FEATURES], kinds[rows] > INTACT, plan.feature_settings, seed, progress)
     adaptor.save(folder)
     return adaptor.logits(values[:, FEATURES])
+
+
+def _excess(intact_logits: np.ndarray) -> float:
+    """A short training on one event learns the order of the buildings well before it learns where to draw the line.
+
+    So the line is raised until at most a tenth of the buildings that the user graded intact are flagged.
+    """
+    return max(0.0, float(np.quantile(intact_logits, 0.9, method="higher")) + 1e-3) if len(intact_logits) >= 5 else 0.0
 
 
 def _held_back_figures(

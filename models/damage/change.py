@@ -19,6 +19,8 @@ from .stages import Patch, View, binary_answer
 _MARGIN, _LEAST, _CELLS, _DEPTH, _ROOFS_SAY = 28, 96, 9, 2 / 3, 0.25
 # The cosine distance that a tenth of intact buildings exceed on `train`, with DINOv2-small.
 _ORDINARY = 0.43
+# A roof that differs this much counts alone, or one ruin in an unchanged street would be missed.
+_RUINED_ROOF = 0.58
 _STEEPNESS = 15
 
 
@@ -42,10 +44,12 @@ class ChangeScorer:
             before, after = cells.unflatten(0, (2, -1)).cpu().numpy()
             roofs = np.array([_roof_cells(patch) for patch in batch])
             roofs /= roofs.sum(axis=1, keepdims=True)
-            weights = (1 - _ROOFS_SAY) / _CELLS**2 + _ROOFS_SAY * roofs
-            distance = 1 - np.einsum("bc,bcf,bcf->b", weights, before, after)
+            distances = 1 - (before * after).sum(axis=2)
+            of_roof = (roofs * distances).sum(axis=1)
+            of_all = (1 - _ROOFS_SAY) * distances.mean(axis=1) + _ROOFS_SAY * of_roof
+            excess = np.maximum(of_all - _ORDINARY, of_roof - _RUINED_ROOF)
             features = [np.einsum("bc,bcf->bf", roofs, each) for each in (after, np.abs(after - before))]
-            return binary_answer(_STEEPNESS * (distance - _ORDINARY), np.hstack(features))
+            return binary_answer(_STEEPNESS * excess, np.hstack(features))
 
         return np.concatenate(infer(score, patches, 16, self._device, view.progress))
 
