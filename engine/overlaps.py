@@ -42,8 +42,7 @@ def dissolved(polygons: np.ndarray) -> np.ndarray:
 
 
 def areas_in_common(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The ground that both cover, that the first covers, and that the second covers."""
-    found, reference = dissolved(found), dissolved(reference)
+    """The ground that both cover, that the first covers, and that the second covers. Both are dissolved."""
     return np.array([covered(reference, found).sum(), shapely.area(found).sum(), shapely.area(reference).sum()])
 
 

@@ -230,3 +230,8 @@ def open_scene(
     with Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud) as scene:
         scene.check_is_photograph()
     return scene
+
+
+def check_placed_alike(before: Scene, after: Scene) -> None:
+    if (before.crs is None) != (after.crs is None):
+        raise InputError(f"Only one of {before.name} and {after.name} is georeferenced; georeference the other.")

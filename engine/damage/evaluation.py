@@ -13,7 +13,7 @@ from ...models.errors import InputError
 from ...models.progress import Progress
 from ..ground import Ground, reproject
 from ..jobs.evaluate import DAMAGE_FIGURES, EvaluateOptions
-from ..overlaps import MappedArea, areas_in_common, ratio, shown
+from ..overlaps import MappedArea, areas_in_common, dissolved, ratio, shown
 from ..report import page, table, tag
 from ..vectors import Layer, mended_rows, read_polygon_layer
 from .grades import field, read_kinds
@@ -131,6 +131,6 @@ def tally(found: Graded, true: Graded) -> Tally:
         kinds[graded],
         scores[graded],
         np.array([len(np.unique(matches[best][fits[best] >= 0.5])), len(found.kinds), len(true.kinds)]),
-        areas_in_common(found.polygons, true.polygons),
-        areas_in_common(found.polygons[flagged], true.polygons[true.kinds > INTACT]),
+        areas_in_common(dissolved(found.polygons), dissolved(true.polygons)),
+        areas_in_common(dissolved(found.polygons[flagged]), dissolved(true.polygons[true.kinds > INTACT])),
     )

@@ -19,7 +19,7 @@ from ..clouds import find_new_white
 from ..grid import Box
 from ..ground import apply_affine, reproject
 from ..journal import digest
-from ..scene import Pixels, Scene
+from ..scene import Pixels, Scene, check_placed_alike
 from ..vectors import burn, mended_polygons
 
 # In metres. A house is three or four pixels wide at the coarsest.
@@ -45,8 +45,7 @@ class Pair:
         self, before: Scene, after: Scene, gsd: float, clouds: np.ndarray | None = None, align: bool = True
     ) -> None:
         """`clouds` are polygons in the earlier image's CRS."""
-        if (before.crs is None) != (after.crs is None):
-            raise InputError(f"Only one of {before.name} and {after.name} is georeferenced; georeference the other.")
+        check_placed_alike(before, after)
         for scene in (before, after):
             if scene.coarsest_gsd > TOO_COARSE:
                 raise InputError(

@@ -44,6 +44,10 @@ def scheduler_option() -> Any:
     return option(Kind.TEXT, "Dask scheduler", text, None, advanced=True)
 
 
+def mask_cloud_option(text: str) -> Any:
+    return option(Kind.BOOLEAN, "Leave out thick cloud", text, True, advanced=True)
+
+
 def extent_option() -> Any:
     return option(Kind.EXTENT, "Extent to map", "Map only this rectangle.", None)
 

@@ -41,9 +41,7 @@ class PairOptions(Options):
     extent: Extent | None = common.extent_option()
     area: str | None = common.area_option()
     clouds: str | None = option(Kind.POLYGONS, "Cloud mask", "Buildings in these polygons are not analysed.", None)
-    mask_cloud: bool = option(
-        Kind.BOOLEAN, "Leave out thick cloud", "Buildings under it are not analysed.", True, advanced=True
-    )
+    mask_cloud: bool = common.mask_cloud_option("Buildings under it are not analysed.")
     gsd: float | None = common.gsd_option()
     bands: tuple[int, ...] | None = common.bands_option("Red, green and blue bands of the imagery after")
     before_bands: tuple[int, ...] | None = common.bands_option("Red, green and blue bands of the imagery before")

@@ -103,12 +103,8 @@ class MapOptions(AdaptationOptions):
         True,
         advanced=True,
     )
-    mask_cloud: bool = option(
-        Kind.BOOLEAN,
-        "Leave out thick cloud",
-        "Cloud is not counted as analysed. Turn this off if snow, salt or glare is taken for it.",
-        True,
-        advanced=True,
+    mask_cloud: bool = common.mask_cloud_option(
+        "Cloud is not counted as analysed. Turn this off if snow, salt or glare is taken for it."
     )
     gsd: float | None = common.gsd_option()
     bands: tuple[int, ...] | None = common.bands_option()

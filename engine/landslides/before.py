@@ -9,7 +9,7 @@ from ...models.errors import InputError
 from ..grid import Grid
 from ..ground import apply_affine, reproject
 from ..polygons import Shapes
-from ..scene import Scene
+from ..scene import Scene, check_placed_alike
 from ..vectors import mended_polygons
 from .scene_mapper import SceneMapper
 
@@ -19,8 +19,7 @@ LEAST_NEW_SHARE = 0.2
 
 
 def check_overlap(before: Scene, before_grid: Grid, footprint: shapely.Geometry, scene: Scene) -> None:
-    if (before.crs is None) != (scene.crs is None):
-        raise InputError(f"Only one of {before.name} and {scene.name} is georeferenced; georeference the other.")
+    check_placed_alike(before, scene)
     there = apply_affine(mended_polygons(np.array([footprint]), scene.crs, before.crs), ~before_grid.transform)
     if not shapely.intersects(there, before_grid.box.polygon).any():
         raise InputError(f"{before.name} does not overlap {scene.name}; choose a pre-event image of the same place.")
