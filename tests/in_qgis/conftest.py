@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from aftermap import classFactory
 from aftermap.models.damage.hub_models import DEFAULTS, folder_name
+from aftermap.tests.in_qgis.engine_mirror import card, home, mirror, published, servers  # noqa: F401
 from osgeo import gdal
 from qgis.core import (
     QgsApplication,
@@ -148,14 +149,14 @@ def certificate(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def serve(certificate):
-    servers = []
+    started = []
 
     def start(folder, tls=False):
-        servers.append(Server(folder, certificate if tls else ()))
-        return servers[-1]
+        started.append(Server(folder, certificate if tls else ()))
+        return started[-1]
 
     yield start
-    for server in servers:
+    for server in started:
         server.process.kill()
         server.process.communicate()
 

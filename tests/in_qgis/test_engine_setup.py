@@ -1,135 +1,19 @@
-"""The real uv and a real Python, from a mirror on loopback. Tiny wheels stand for the engine's packages."""
+"""Downloading, exporting and installing the engine."""
 
-import hashlib
-import json
 import os
-import platform
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 import processing
 import pytest
-from aftermap.models.errors import AftermapError
-from aftermap.plugin.engine_setup import SetupDialog, engine_actions, ensure_engine
-from aftermap.processing_provider import engine_pins, settings
+from aftermap.processing_provider import engine_pins
 from aftermap.processing_provider.diagnostics import diagnostics
-from aftermap.processing_provider.engine_install import python_catalogue
-from aftermap.processing_provider.engine_pins import BUILDS, builds_here, pins_for
-from aftermap.processing_provider.interpreter import existing_interpreter, python_in
-from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback, QgsSettings
-from qgis.gui import QgsMessageBar
-from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QCoreApplication, QEvent, QEventLoop, QLockFile, Qt, QTimer
-from qgis.PyQt.QtWidgets import QApplication, QMainWindow, QPushButton
-
-ROOT = Path(__file__).parents[2]
-UV = Path(os.environ["AFTERMAP_PYTHON"]).with_name("uv")
-NUMPY, TORCH = "numpy-1-py3-none-any.whl", "torch-1+cpu-py3-none-any.whl"
-PACK_PYTHON = """
-import platform, sys, sysconfig, tarfile
-from pathlib import Path
-base, name = Path(sys.base_prefix), f"cpython-{platform.python_version()}+1-test.tar.gz"
-program = Path(sys.executable).resolve()
-unwanted = ("test", "site-packages", "dist-packages", "__pycache__", "idlelib", "ensurepip", "config-")
-with tarfile.open(Path(sys.argv[1]) / name, "w:gz", compresslevel=0, dereference=True) as archive:
-    for alias in ("python3", f"python3.{sys.version_info.minor}"):
-        archive.add(program, f"python/bin/{alias}")
-    library = Path(sysconfig.get_path("stdlib"))
-    wanted = lambda member: None if Path(member.name).name.startswith(unwanted) else member
-    archive.add(library, f"python/lib/{library.name}", filter=wanted)
-"""
-
-
-def publish(index, file, members):
-    """A wheel, and its project's page. Gives the wheel's path."""
-    project, version = file.split("-")[:2]
-    folder, about = index / project, f"{project}-{version}.dist-info"
-    folder.mkdir(parents=True, exist_ok=True)
-    members = members | {
-        f"{about}/METADATA": f"Metadata-Version: 2.1\nName: {project}\nVersion: {version}\n",
-        f"{about}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
-    members[f"{about}/RECORD"] = "".join(f"{name},,\n" for name in [*members, f"{about}/RECORD"])
-    with zipfile.ZipFile(folder / file, "w") as wheel:
-        for name, content in members.items():
-            wheel.writestr(name, content)
-    with (folder / "index.html").open("a") as page:
-        print(f'<a href="{quote(file)}#sha256={sha256(folder / file)}">{file}</a>', file=page)
-    return folder / file
-
-
-def sha256(file):
-    return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-@pytest.fixture(scope="module")
-def published(tmp_path_factory, in_engine):
-    """The mirror's folder, and the pins of what is in it."""
-    folder = tmp_path_factory.mktemp("mirror")
-    (folder / "python/1").mkdir(parents=True)
-    in_engine(PACK_PYTHON, folder / "python/1")
-    uv = publish(folder / "simple", "uv-1-py3-none-any.whl", {"uv-1.data/scripts/uv": UV.read_bytes()})
-    numpy = publish(folder / "simple", NUMPY, {"numpy.py": "#" * 5000})
-    broken = publish(
-        folder / "simple", "shapely-1-py3-none-any.whl", {"shapely.py": "raise OSError('DLL load failed')"}
-    )
-    folders = publish(folder / "simple", "platformdirs-1-py3-none-any.whl", {"platformdirs.py": ""})
-    torch = publish(folder / "torch/cpu", TORCH, {"torch.py": "build = 'cpu'"})
-    cuda = publish(folder / "simple", "torch-1-py3-none-any.whl", {"torch.py": "build = 'cuda'"})
-    rows = [
-        ("linux-cpu,linux-cuda", "python/1", next((folder / "python/1").iterdir())),
-        ("linux-cpu,linux-cuda", "packages", uv),
-        ("linux-cpu,linux-cuda", "packages", folders),
-        ("linux-cpu,linux-cuda,windows-cpu", "packages", numpy),
-        ("linux-cuda,windows-cuda,macos", "packages", cuda),
-        ("windows-cuda,macos", "packages", broken),
-    ]
-    pins = "".join(f"{builds} {source} {f.name} {f.stat().st_size} {sha256(f)}\n" for builds, source, f in rows)
-    return folder, f"{pins}linux-cpu torch/cpu {TORCH} {torch.stat().st_size}\n"
-
-
-@pytest.fixture(scope="module")
-def servers(serve, published):
-    return serve(published[0]), serve(published[0], tls=True)
-
-
-@pytest.fixture
-def card(tmp_path, monkeypatch):
-    """Stands in for the driver's own program, whatever card this computer has."""
-
-    def install(answer):
-        (tmp_path / "bin").mkdir(exist_ok=True)
-        (tmp_path / "bin/nvidia-smi").write_text(f"#!/bin/sh\n{answer}\n")
-        (tmp_path / "bin/nvidia-smi").chmod(0o755)
-
-    install("exit 9")
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
-    return install
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    folder = tmp_path / "Иван 王 #1 100%" / "aftermap"
-    monkeypatch.setenv("AFTERMAP_ENGINE_FOLDER", str(folder))
-    monkeypatch.delenv("AFTERMAP_PYTHON")
-    return folder
-
-
-@pytest.fixture
-def mirror(servers, published, home, card, trust, tmp_path, monkeypatch):
-    plain, secure = servers
-    plain.reset()
-    trust()
-    (tmp_path / "pins.txt").write_text(published[1])
-    monkeypatch.setattr(engine_pins, "PINS", tmp_path / "pins.txt")
-    monkeypatch.setenv("AFTERMAP_PACKAGE_MIRROR", f"{plain.url}/simple/")
-    monkeypatch.setenv("AFTERMAP_PYTHON_MIRROR", f"{plain.url}/python")
-    monkeypatch.setenv("AFTERMAP_TORCH_MIRROR", f"{secure.url}/torch")
-    return plain
+from aftermap.processing_provider.interpreter import existing_interpreter
+from aftermap.tests.in_qgis.engine_mirror import NUMPY, ROOT, TORCH, UV, left_in, sha256
+from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback
+from qgis.PyQt.QtCore import QLockFile, Qt, QTimer
 
 
 def set_up(feedback=None, **parameters):
@@ -142,10 +26,6 @@ def export(folder, build="linux-cpu", **parameters):
 
 def ask(code):
     return subprocess.check_output([existing_interpreter(), "-c", code], env={}).decode().strip()
-
-
-def left_in(home):
-    return sorted(path.name for path in home.iterdir())
 
 
 def test_it_needs_nothing_of_qgis_or_of_the_computer(mirror, home, feedback, monkeypatch, tmp_path):
@@ -328,152 +208,3 @@ def test_qgis_process_exports_and_sets_up(mirror, qgis_process, tmp_path, monkey
     qgis_process("aftermap:export_engine", cwd=tmp_path, BUILD="linux-cuda", OUTPUT="stick")
     assert qgis_process("aftermap:set_up_engine", cwd=tmp_path, FOLDER="stick")["PYTHON"] == str(existing_interpreter())
     assert ask("import torch; print(torch.build)") == "cuda"
-
-
-@pytest.mark.parametrize(
-    ("system", "release", "version", "machine", "driver", "expected"),
-    [
-        ("Windows", "11", "", "AMD64", "exit 9", ["windows-cpu"]),
-        ("Windows", "11", "", "ARM64", "exit 9", ["windows-cpu"]),
-        ("Windows", "10", "", "AMD64", r"printf '581.15, 8.9\r\n'", ["windows-cuda", "windows-cpu"]),
-        ("Windows", "10", "", "AMD64", "echo 552.22, 8.9", ["windows-cpu"]),
-        ("Linux", "6.1", "", "x86_64", "echo 580.65.06, 6.1", ["linux-cpu"]),
-        ("Linux", "6.1", "", "x86_64", "echo No devices were found", ["linux-cpu"]),
-        ("Darwin", "24.1.0", "RELEASE_ARM64_T6000", "x86_64", "exit 9", ["macos"]),
-        ("Darwin", "23.1.0", "RELEASE_ARM64_T6000", "arm64", "exit 9", None),
-        ("Darwin", "24.1.0", "RELEASE_X86_64", "x86_64", "exit 9", None),
-    ],
-)
-def test_each_computer_gets_its_build(card, system, release, version, machine, driver, expected):
-    card(driver)
-    computer = platform.uname_result(system, "", release, version, machine)
-    if expected:
-        assert builds_here(computer) == expected
-    else:
-        with pytest.raises(AftermapError, match="a Python of your own"):
-            builds_here(computer)
-
-
-def test_where_each_system_keeps_its_python():
-    assert python_in(Path("env"), "win32") == Path("env/venv/Scripts/python.exe")
-    assert python_in(Path("env"), "darwin") == Path("env/venv/bin/python")
-
-
-@pytest.mark.parametrize("build", BUILDS)
-def test_the_shipped_pins_are_the_tested_releases(build):
-    pins = {pin.project: pin for pin in pins_for(build)}
-    for line in (ROOT / "requirements.txt").read_text().splitlines():
-        if not line.startswith("#"):
-            project, version = line.lower().replace("_", "-").split("==")
-            assert pins[project].version == version, "run `make lock`"
-    tag = {"windows": "win", "linux": "linux", "macos": "macos"}[build.partition("-")[0]]
-    assert all(tag in pin.file or "none-any" in pin.file for name, pin in pins.items() if name != "cpython")
-    assert all(len(pin.sha256) == 64 for pin in pins.values() if not pin.source.startswith("torch/"))
-    assert ("nvidia-cublas" in pins or "+cu" in pins["torch"].file) == build.endswith("cuda")
-    assert {"uv", "cpython"} < set(pins)
-
-
-@pytest.mark.parametrize("build", ["windows-cpu", "linux-cpu", "macos"])
-def test_uv_knows_each_systems_python_by_the_name_that_we_give_it(build, tmp_path):
-    def offered(*catalogue):
-        command = [UV, "--offline", "python", "list", "--only-downloads", "--all-platforms", "--all-arches"]
-        listed = json.loads(subprocess.check_output([*command, "--output-format", "json", *catalogue], env={}))
-        return {unquote(each["url"]).rpartition("/")[2]: each["key"] for each in listed}
-
-    (pin,) = (pin for pin in pins_for(build) if pin.project == "cpython")
-    (tmp_path / "pythons.json").write_text(json.dumps(python_catalogue(pin, build, tmp_path)))
-    assert offered("--python-downloads-json-url", tmp_path / "pythons.json") == {pin.file: offered()[pin.file]}
-
-
-class Desktop:
-    def __init__(self):
-        self.window, self.bar = QMainWindow(), QgsMessageBar()
-        self.mainWindow, self.messageBar = lambda: self.window, lambda: self.bar
-        self.actions = engine_actions(self)
-
-    def dialogs(self):
-        QCoreApplication.processEvents()
-        return [dialog for dialog in self.window.findChildren(SetupDialog) if dialog.isVisible()]
-
-    def press(self, label):
-        next(button for button in self.bar.currentItem().findChildren(QPushButton) if button.text() == label).click()
-
-
-def wait_until(condition):
-    loop, timer = QEventLoop(), QTimer()
-    timer.timeout.connect(loop.quit)
-    timer.start(50)
-    for _ in range(2400):
-        if condition():
-            return
-        loop.exec()
-    pytest.fail("it never happened")
-
-
-def tasks_ended():
-    return not QgsApplication.taskManager().countActiveTasks()
-
-
-@pytest.fixture
-def desktop(mirror):
-    desktop = Desktop()
-    yield desktop
-    for action in desktop.actions:
-        sip.delete(action)
-    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-
-
-def test_one_click_sets_up_in_the_background_and_carries_on(desktop, mirror):
-    calls = []
-    ensure_engine(desktop, lambda: calls.append("declined"))
-    desktop.dialogs()[0].reject()
-    for name in ("first", "second"):
-        ensure_engine(desktop, lambda name=name: calls.append(name))
-    (dialog,) = desktop.dialogs()
-    assert "Download: about" in dialog.text.text() and not mirror.requests
-    mirror.reset({NUMPY: 503})
-    dialog.download.click()
-    wait_until(lambda: "503" in desktop.bar.currentItem().text())
-    desktop.press("Copy diagnostics")
-    assert "status 503" in QApplication.clipboard().text()
-    desktop.bar.popWidget()
-    mirror.reset()
-    desktop.press("Try again")
-    desktop.dialogs()[0].download.click()
-    assert calls == []
-    wait_until(lambda: calls)
-    ensure_engine(desktop, lambda: calls.append("at once"))
-    assert calls == ["first", "second", "at once"]
-    desktop.actions[1].trigger()
-    assert "numpy-1, platformdirs-1, torch-1+cpu" in QApplication.clipboard().text()
-
-
-@pytest.mark.parametrize("way", ["button", "unload"])
-def test_the_desktop_cancels(desktop, mirror, home, way):
-    mirror.reset({NUMPY: "stall"})
-    ensure_engine(desktop, lambda: pytest.fail("there is no engine"))
-    desktop.dialogs()[0].download.click()
-    wait_until(lambda: any(NUMPY in request for request in mirror.requests))
-    if way == "button":
-        desktop.press("Cancel")
-    else:
-        sip.delete(desktop.actions.pop(0))
-    wait_until(lambda: tasks_ended() and not desktop.bar.items())
-    assert left_in(home) == []
-
-
-def test_a_toolbox_run_with_no_engine_opens_the_offer(desktop, scenes):
-    with pytest.raises(QgsProcessingException, match="aftermap:set_up_engine"):
-        processing.run("aftermap:map_landslides", {"INPUT": str(scenes / "hills.tif"), "OUTPUT": "TEMPORARY_OUTPUT"})
-    assert len(desktop.dialogs()) == 1
-
-
-def test_the_settings_are_among_the_provider_options(home, monkeypatch):
-    from processing.core.ProcessingConfig import ProcessingConfig
-
-    assert {each.name for each in ProcessingConfig.getSettings()["Aftermap"]} == {s.name for s in settings.labels()}
-    try:
-        ProcessingConfig.setSettingValue("AFTERMAP_PYTHON", str(UV))
-        assert existing_interpreter() == UV
-    finally:
-        QgsSettings().remove(settings.PYTHON.key)
