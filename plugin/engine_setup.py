@@ -12,7 +12,6 @@ from qgis.core import (
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
     QgsProcessingFeedback,
-    QgsSettings,
 )
 from qgis.gui import QgsMessageBar
 from qgis.PyQt import sip
@@ -135,7 +134,7 @@ class SetupDialog(QDialog):
             options=QFileDialog.Option.DontResolveSymlinks,
         )
         if python:
-            QgsSettings().setValue(settings.PYTHON.key, python)
+            settings.PYTHON.write(python)
             self.accept()
 
 
@@ -193,7 +192,7 @@ class _Setup(QObject):
             self._bar.popWidget(self._message)
         if succeeded and results:
             # The user has just asked for this engine, so an earlier choice must not hide it.
-            QgsSettings().remove(settings.PYTHON.key)
+            settings.PYTHON.write("")
             self._carry_on()
         elif self._feedback.isCanceled():
             self._waiting.clear()

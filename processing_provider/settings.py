@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from processing.core.ProcessingConfig import ProcessingConfig
 from qgis.core import QgsSettings
 
 from .translation import tr
@@ -14,14 +15,14 @@ class Setting(NamedTuple):
     name: str  # also the environment variable, which goes first
     default: str = ""
 
-    @property
-    def key(self) -> str:
-        return f"Processing/Configuration/{self.name}"
-
     def read(self) -> str:
-        stored = QgsSettings().value(self.key)
+        stored = QgsSettings().value(f"Processing/Configuration/{self.name}")
         # Windows' "Copy as path" adds the quotes.
         return str(os.environ.get(self.name) or stored or "").strip().strip('"') or self.default
+
+    def write(self, value: str) -> None:
+        """Through Processing, which saves its own copy over the stored one whenever QGIS's options are closed."""
+        ProcessingConfig.setSettingValue(self.name, value)
 
 
 PYTHON = Setting("AFTERMAP_PYTHON")

@@ -7,11 +7,12 @@ from aftermap.processing_provider import settings
 from aftermap.processing_provider.interpreter import existing_interpreter
 from aftermap.tests.in_qgis.engine_mirror import NUMPY, UV, left_in
 from aftermap.tests.in_qgis.waiting import wait_until
-from qgis.core import QgsApplication, QgsProcessingException, QgsSettings
+from processing.core.ProcessingConfig import ProcessingConfig
+from qgis.core import QgsApplication, QgsProcessingException
 from qgis.gui import QgsMessageBar
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QCoreApplication, QEvent
-from qgis.PyQt.QtWidgets import QApplication, QMainWindow, QPushButton
+from qgis.PyQt.QtCore import QCoreApplication, QEvent, QMetaObject, QTimer
+from qgis.PyQt.QtWidgets import QApplication, QLineEdit, QMainWindow, QPushButton
 
 
 class Desktop:
@@ -87,11 +88,35 @@ def test_a_toolbox_run_with_no_engine_opens_the_offer(desktop, scenes):
 
 
 def test_the_settings_are_among_the_provider_options(home, monkeypatch):
-    from processing.core.ProcessingConfig import ProcessingConfig
-
     assert {each.name for each in ProcessingConfig.getSettings()["Aftermap"]} == {s.name for s in settings.labels()}
     try:
         ProcessingConfig.setSettingValue("AFTERMAP_PYTHON", str(UV))
         assert existing_interpreter() == UV
     finally:
-        QgsSettings().remove(settings.PYTHON.key)
+        ProcessingConfig.setSettingValue("AFTERMAP_PYTHON", "")
+
+
+def press_ok_in_the_options():
+    """QGIS then saves each provider's settings as Processing remembers them."""
+    for setting in ProcessingConfig.getSettings()["Aftermap"]:
+        setting.save()
+
+
+def test_the_choice_of_engine_outlasts_a_visit_to_the_options(desktop, home):
+    def choose():
+        chooser = QApplication.activeModalWidget()
+        chooser.findChild(QLineEdit, "fileNameEdit").setText(str(UV))
+        QMetaObject.invokeMethod(chooser, "accept")
+
+    desktop.actions[0].trigger()
+    (dialog,) = desktop.dialogs()
+    QTimer.singleShot(0, choose)
+    dialog.existing.click()
+    press_ok_in_the_options()
+    assert existing_interpreter() == UV
+
+    desktop.actions[0].trigger()
+    desktop.dialogs()[0].download.click()
+    wait_until(lambda: existing_interpreter() != UV)
+    press_ok_in_the_options()
+    assert home in existing_interpreter().parents
