@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import time
 from collections.abc import Callable
 from typing import IO
 
@@ -21,7 +22,8 @@ _PROXY_ERRORS = (
     QNetworkReply.NetworkError.ProxyNotFoundError,
     QNetworkReply.NetworkError.ProxyTimeoutError,
 )
-_ATTEMPTS = 3
+# Before each try that follows one which got no further. A network that is down refuses at once.
+_PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
 
 
 def server_of(address: str) -> str:
@@ -51,8 +53,11 @@ def download(
         QgsNetworkAccessManager.instance().clearConnectionCache()
         failures = 0 if file.tell() > furthest else failures + 1
         furthest = max(furthest, file.tell())
-        if failures == _ATTEMPTS or not furthest:
+        if failures > len(_PAUSE_SECONDS) or not furthest:
             raise AftermapError(_explain(error, status).format(server=server_of(address), where=settings.where()))
+        again = time.monotonic() + (_PAUSE_SECONDS[failures - 1] if failures else 0)
+        while time.monotonic() < again and not feedback.isCanceled():
+            time.sleep(0.05)
 
 
 def _request(

@@ -21,7 +21,7 @@ from ..engine.destinations import writing
 from ..models.errors import AftermapError, Cancelled
 from . import settings
 from .base_algorithm import BaseAlgorithm, as_processing_errors, icon_named
-from .engine_files import check_space, fetch_files
+from .engine_files import check_space, fetch_files, size_already_in
 from .engine_install import install_engine
 from .engine_models import export_models
 from .engine_pins import BUILDS, builds_here, disk_size, download_size, pins_for, size_text
@@ -160,7 +160,7 @@ class ExportEngine(_EngineAlgorithm):
         steps = QgsProcessingMultiStepFeedback(1 + with_models, feedback)
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            needed = download_size(pin for pin in pins if not (folder / pin.file).exists())
+            needed = download_size(pins) - size_already_in(folder, pins)
             check_space(folder, needed)
             feedback.pushInfo(tr("About {size} to download.").format(size=size_text(needed)))
             fetch_files(pins, folder, steps)

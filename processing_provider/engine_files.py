@@ -30,6 +30,10 @@ def check_space(folder: Path, needed: int) -> None:
         )
 
 
+def size_already_in(folder: Path, pins: list[Pin]) -> int:
+    return download_size(pin for pin in pins if (folder / pin.file).exists())
+
+
 def fetch_files(pins: list[Pin], folder: Path, feedback: QgsProcessingFeedback) -> None:
     """Files that are already there, and whole, are not fetched again."""
     done, total = 0, download_size(pins)

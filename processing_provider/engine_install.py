@@ -17,7 +17,7 @@ from qgis.PyQt.QtCore import QLockFile
 
 from ..engine.destinations import write_text, writing
 from ..models.errors import AftermapError, Cancelled
-from .engine_files import check_files, check_space, checksum, fetch_files
+from .engine_files import check_files, check_space, checksum, fetch_files, size_already_in
 from .engine_models import checked_models, copy_models
 from .engine_pins import Pin, disk_size, fingerprint, pins_for
 from .interpreter import LAUNCHER, RECORD, engine_home, python_in, read_record, scrubbed_environment
@@ -44,7 +44,7 @@ def install_engine(build: str, folder: Path | None, feedback: QgsProcessingFeedb
     with writing(home), _alone_in(home):
         files = folder or home / f"{_PREFIX}downloads"
         try:
-            check_space(home, disk_size(pins))
+            check_space(home, disk_size(pins) - size_already_in(files, pins))
             models = checked_models(folder, steps) if folder else []
             if folder:
                 check_files(pins, folder, steps)

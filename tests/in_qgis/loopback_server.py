@@ -41,6 +41,8 @@ def draw_map(query):
 
 
 class Handler(BaseHTTPRequestHandler):
+    down_until = 0
+
     def log_message(self, *_):
         pass
 
@@ -67,6 +69,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(200, draw_map(query), Content_Type="image/png")
         file = FOLDER / unquote(url.path).lstrip("/")
         file = file / "index.html" if file.is_dir() else file
+        if fault == "cut, then down":
+            if not self.headers["Range"]:
+                Handler.down_until = time.monotonic() + 2
+            fault = 503 if self.headers["Range"] and time.monotonic() < Handler.down_until else "cut"
         if isinstance(fault, int) or not file.is_file():
             return self.answer(fault or 404)
         body = {"empty": b"", "portal": b"<html>Sign in to use this network</html>"}.get(fault)

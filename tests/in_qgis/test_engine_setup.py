@@ -87,7 +87,7 @@ def test_a_bad_download_is_never_taken_as_whole(mirror, home, faults, words):
     assert not [name for name in left_in(home / "aftermap-downloads") if name.startswith((".", *faults))]
 
 
-@pytest.mark.parametrize("fault", ["cut", "cut, no ranges"])
+@pytest.mark.parametrize("fault", ["cut", "cut, no ranges", "cut, then down"])
 def test_a_dropped_connection_is_picked_up(mirror, published, tmp_path, fault):
     mirror.reset({NUMPY: fault})
     export(tmp_path / "stick", "windows-cpu")
@@ -162,6 +162,15 @@ def test_a_full_disk_is_found_before_the_download(mirror, tmp_path):
     with pytest.raises(QgsProcessingException, match="free; make room"):
         set_up()
     assert not mirror.requests
+
+
+def test_the_downloads_that_a_failure_left_need_no_room_again(mirror, home):
+    (home / "aftermap-downloads").mkdir(parents=True)
+    (home / "aftermap-downloads" / NUMPY).touch()
+    size = int((shutil.disk_usage(home).free - 10**9) / 2.5)
+    engine_pins.PINS.write_text(f"linux-cpu packages {NUMPY} {size} 0")
+    with pytest.raises(QgsProcessingException, match="wrong checksum"):
+        set_up()
 
 
 def test_a_stick_carries_the_engine_to_a_computer_with_no_network(mirror, tmp_path):
