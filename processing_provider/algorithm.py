@@ -9,6 +9,7 @@ from typing import Any
 
 from qgis.core import (
     QgsProcessingContext,
+    QgsProcessingFeatureSource,
     QgsProcessingFeedback,
     QgsProcessingMultiStepFeedback,
     QgsProcessingOutputNumber,
@@ -143,8 +144,16 @@ class JobAlgorithm(BaseAlgorithm):
         given = [values[option.name] for option in self._options if option.kind in (Kind.RASTER, Kind.RASTERS)]
         return [each for value in filter(None, given) for each in (value if isinstance(value, list) else [value])]
 
-    def _with_files(self, scratch: Path, steps: QgsProcessingMultiStepFeedback) -> dict[str, Any]:
-        """The inputs, with a file in the place of each raster that is on a server."""
+    def _with_files(
+        self, scratch: Path, context: QgsProcessingContext, steps: QgsProcessingMultiStepFeedback
+    ) -> dict[str, Any]:
+        """The inputs, with a file in the place of each polygon layer, and of each raster that is on a server."""
+        # These go first: a fetch can take minutes, and reading a layer that has left the project crashes QGIS.
+        copies = {
+            name: export_features(value, scratch / f"{name}.gpkg", context, steps)
+            for name, value in self._values.items()
+            if isinstance(value, QgsProcessingFeatureSource)
+        }
         fetched = itertools.count(1)
 
         def as_file(value: Any) -> Any:
@@ -155,20 +164,16 @@ class JobAlgorithm(BaseAlgorithm):
                 steps.setCurrentStep(next(fetched))
             return value
 
-        return {name: as_file(value) for name, value in self._values.items()}
+        return {name: as_file(value) for name, value in (self._values | copies).items()}
 
     def _run(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path
     ) -> dict[str, Any]:
         steps = QgsProcessingMultiStepFeedback(len(self._on_servers) + 1, feedback)
-        values = self._with_files(scratch, steps)
+        values = self._with_files(scratch, context, steps)
         outputs: dict[str, Any] = {}
         for option in self._options:
-            if option.kind is Kind.POLYGONS and values[option.name] is not None:
-                values[option.name] = export_features(
-                    values[option.name], scratch / f"{option.name}.gpkg", context, feedback
-                )
-            elif option.kind is Kind.NEW_LAYER:
+            if option.kind is Kind.NEW_LAYER:
                 values[option.name] = str(self._layers[option.name].place(scratch))
             elif option.is_output:
                 # Only the first of these has QGIS load the file when the run ends.

@@ -26,6 +26,8 @@ from .translation import tr
 from .web_layers import RemoteFile, Request, WebLayer
 from .web_tiles import PICTURES
 
+_ROW_NUMBER = "aftermap_row"
+
 
 def read_input(
     algorithm: QgsProcessingAlgorithm, option: Option, parameters: dict[str, Any], context: QgsProcessingContext
@@ -43,11 +45,7 @@ def read_input(
     if option.kind is Kind.RASTERS:
         return [_raster(layer, context) for layer in algorithm.parameterAsLayerList(*asked)]
     if option.kind is Kind.POLYGONS:
-        source = algorithm.parameterAsSource(*asked)
-        if source is None:
-            raise InputError(algorithm.invalidSourceError(parameters, option.name.upper()))
-        source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)  # The engine mends them.
-        return source
+        return read_polygons(algorithm, *asked)
     if option.kind is Kind.EXTENT:
         box = algorithm.parameterAsExtent(*asked)
         return Extent(
@@ -61,6 +59,16 @@ def read_input(
         Kind.FOLDER: lambda *asked: _absolute(algorithm.parameterAsFile(*asked)),
     }
     return readers.get(option.kind, algorithm.parameterAsString)(*asked)
+
+
+def read_polygons(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], name: str, context: QgsProcessingContext
+) -> QgsProcessingFeatureSource:
+    source = algorithm.parameterAsSource(parameters, name, context)
+    if source is None:
+        raise InputError(algorithm.invalidSourceError(parameters, name))
+    source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)  # They are mended later.
+    return source
 
 
 def _absolute(source: str) -> str:
@@ -123,14 +131,22 @@ def export_features(
     settings = QgsVectorFileWriter.SaveVectorOptions()
     settings.driverName = "GPKG"
     # A merged layer's own "fid" often repeats, and a field can be called "geom".
-    settings.layerOptions = ["FID=aftermap_row", "GEOMETRY_NAME=aftermap_shape", "SPATIAL_INDEX=NO"]
+    settings.layerOptions = [f"FID={_ROW_NUMBER}", "GEOMETRY_NAME=aftermap_shape", "SPATIAL_INDEX=NO"]
     writer = QgsVectorFileWriter.create(
         str(path), source.fields(), source.wkbType(), source.sourceCrs(), context.transformContext(), settings
     )
+    numeric = [index for index, field in enumerate(source.fields()) if field.isNumeric()]
+    row_number = source.fields().lookupField(_ROW_NUMBER)
     try:
         for feature in source.getFeatures():
             if feedback.isCanceled():
                 raise Cancelled
+            if feature.id() < 0:  # Not saved yet, so its key can be the word "Autogenerate".
+                for index in numeric:
+                    if isinstance(feature[index], str):
+                        feature.setAttribute(index, None)
+            if row_number >= 0:  # A result can have this key too, and new rows would take its numbers.
+                feature.setAttribute(row_number, None)
             if writer.hasError() or not writer.addFeature(feature):
                 break
         if writer.hasError():

@@ -22,6 +22,7 @@ from qgis.PyQt.QtXml import QDomDocument
 
 from ..engine.destinations import LayerPlace, check_destinations
 from ..models.errors import Cancelled, InputError, OutputError
+from .inputs import read_polygons
 from .main_thread import MainThread
 from .report_ground import Ground, box_around, frame_around
 from .report_layout import LAYOUT_NAME, TEMPLATE, as_template, export_report, map_millimetres, read_template
@@ -115,11 +116,8 @@ def _polygons(
 ) -> QgsProcessingFeatureSource | None:
     if not parameters.get(name):
         return None
-    source = algorithm.parameterAsSource(parameters, name, context)
-    if source is None:
-        raise InputError(algorithm.invalidSourceError(parameters, name))
+    source = read_polygons(algorithm, parameters, name, context)
     _require_crs(source)
-    source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)  # They are mended.
     return source
 
 

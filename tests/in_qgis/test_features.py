@@ -2,7 +2,17 @@
 
 import processing
 import pytest
-from qgis.core import NULL, QgsFeature, QgsGeometry, QgsVectorLayer
+from aftermap.processing_provider.inputs import export_features
+from aftermap.tests.in_qgis.drawn_layers import box, buildings
+from qgis.core import (
+    NULL,
+    QgsFeature,
+    QgsGeometry,
+    QgsProcessingFeatureSource,
+    QgsVectorFileWriter,
+    QgsVectorLayer,
+    QgsVectorLayerUtils,
+)
 from qgis.PyQt.QtCore import QDate, QDateTime, QTime
 
 FIELDS = {
@@ -50,3 +60,22 @@ def test_footprints_keep_their_fields_and_parts(scenes, project, tmp_path, name,
     for field, values in fields.items():
         assert [row[field.partition(":")[0]] for row in rows] == values, field
     assert (rows[2]["dmg_score"], rows[2]["damage_gra"]) == (NULL, "Not Analysed")
+
+
+@pytest.mark.parametrize("key", ["fid", "aftermap_row"])
+def test_features_that_were_drawn_and_not_saved_reach_the_engine(project, context, feedback, tmp_path, key):
+    options, path = QgsVectorFileWriter.SaveVectorOptions(), str(tmp_path / "result.gpkg")
+    options.layerOptions = [f"FID={key}"]
+    town = buildings(project, [(0.9, "Damaged")] * 2)
+    QgsVectorFileWriter.writeAsVectorFormatV3(town, path, project.transformContext(), options)
+    result = project.addMapLayer(QgsVectorLayer(path))
+    result.startEditing()
+    for south in (100, 200):
+        feature = QgsVectorLayerUtils.createFeature(result, box(0, south, 10), {2: "Destroyed"})
+        if south == 200:
+            feature[key] = "Autogenerate"  # As older releases of QGIS leave it.
+        assert result.addFeature(feature)
+    copy = export_features(QgsProcessingFeatureSource(result, context), tmp_path / "copy.gpkg", context, feedback)
+    result.rollBack()
+    grades = sorted(feature["damage_gra"] for feature in QgsVectorLayer(copy).getFeatures())
+    assert grades == ["Damaged", "Damaged", "Destroyed", "Destroyed"]

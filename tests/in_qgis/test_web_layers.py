@@ -11,6 +11,7 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsFeature,
+    QgsFeatureRequest,
     QgsGeometry,
     QgsPointXY,
     QgsProcessingAlgRunnerTask,
@@ -199,6 +200,12 @@ def test_a_building_on_a_missing_tile_is_not_analysed(site, project, dates):
     parameters = {"PRE": layers[dates[0]], "POST": layers[dates[1]], "FOOTPRINTS": houses, "OUTPUT": "TEMPORARY_OUTPUT"}
     graded = processing.run("aftermap:assess_damage", parameters)["OUTPUT"].getFeatures()
     assert [each["damage_gra"] == "Not Analysed" for each in graded] == [False, True, False]
+
+
+def test_polygons_can_leave_the_project_during_the_fetch(site, expected, project, feedback):
+    area = project.addMapLayer(expected["ANALYSED_AREA"].materialize(QgsFeatureRequest()))
+    feedback.progressChanged.connect(project.removeAllMapLayers, Qt.ConnectionType.DirectConnection)
+    assert run(f"wms://{xyz(site)}", feedback, AREA=area.id())["COUNT"] == expected["COUNT"]
 
 
 def test_terrain_tiles_are_a_dem(site):
