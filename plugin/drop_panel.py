@@ -97,7 +97,10 @@ class DropPanel(QgsDockWidget):
             if isinstance(layer, QgsVectorLayer) and layer.geometryType() == Qgis.GeometryType.Polygon
         ]
         if refused := [layer.name() for layer in layers if layer not in images + polygons]:
-            text = tr("{names} cannot be opened as imagery or footprints; check the file, or add it to QGIS first.")
+            text = tr(
+                "{names} cannot be opened as imagery or footprints; "
+                "check the file, or add the layer that you want to QGIS first."
+            )
             complain(self._iface, text.format(names=", ".join(refused)))
         # Each goes on top, and the one from after the event should be the one in sight.
         stacked = (len(images) == 2 and in_order(*images)) or images

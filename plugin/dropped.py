@@ -6,7 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from qgis.core import QgsApplication, QgsMapLayer, QgsMimeDataUtils, QgsRasterLayer, QgsTask, QgsVectorLayer
+from qgis.core import (
+    Qgis,
+    QgsApplication,
+    QgsMapLayer,
+    QgsMimeDataUtils,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsTask,
+    QgsVectorLayer,
+)
 from qgis.PyQt.QtCore import QMimeData
 
 # What comes along when all of a folder is selected. Some of them would open as rasters.
@@ -44,8 +53,16 @@ def open_layers(items: list[Dropped], task: QgsTask) -> list[QgsMapLayer]:
         if task.isCanceled():
             break
         layer = QgsRasterLayer(item.source, item.name, item.provider)
-        if not layer.isValid():
+        if not layer.isValid() and not _has_several_layers(item):
             layer = QgsVectorLayer(item.source, item.name, "ogr" if item.provider == "gdal" else item.provider)
         layer.moveToThread(QgsApplication.instance().thread())
         layers.append(layer)
     return layers
+
+
+def _has_several_layers(item: Dropped) -> bool:
+    """QGIS would open the first, which may be land use rather than buildings."""
+    if item.provider != "gdal":
+        return False
+    found = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(item.source)
+    return len({each.name() for each in found if each.wkbType() != Qgis.WkbType.NoGeometry}) > 1

@@ -134,8 +134,9 @@ class RunForm(QWidget):
 
     def refresh(self) -> None:
         choices = self._choices()
-        # A web layer covers the world.
-        unbounded = any(map(is_web, choices.images)) and (choices.before is None or is_web(choices.before))
+        # A web layer covers the world. Damage is mapped only where both dates lie.
+        bounded = choices.goal is Goal.DAMAGE and choices.before is not None and not is_web(choices.before)
+        unbounded = any(map(is_web, choices.images)) and not bounded
         self.in_view.setEnabled(not unbounded)
         if unbounded:
             self.in_view.setChecked(True)

@@ -52,6 +52,8 @@ class RunRow(QFrame):
                 hit=number(figures["DESTROYED"] + figures["DAMAGED"]),
                 unsure=number(figures["POSSIBLY_DAMAGED"]),
             )
+            if figures["NOT_ANALYSED"]:
+                found += " " + tr("Not analysed: {count}.").format(count=number(figures["NOT_ANALYSED"]))
         else:
             found = tr("Landslides: {count}.").format(count=number(figures["COUNT"]))
-        return " ".join([found, tr("Analysed: {area}.").format(area=area(figures["ANALYSED_M2"]))])
+        return "\n".join([found, tr("Ground analysed: {area}.").format(area=area(figures["ANALYSED_M2"]))])

@@ -9,10 +9,19 @@ from aftermap.plugin.run_plan import Goal
 from aftermap.plugin.runs import State
 from aftermap.plugin.time_estimate import LANDSLIDES, learn_pace
 from aftermap.processing_provider.results import find_after
-from aftermap.tests.in_qgis.drawn_layers import NORTH, WEST, analysed, box
+from aftermap.tests.in_qgis.drawn_layers import NORTH, WEST, analysed, box, drawn
 from aftermap.tests.in_qgis.waiting import wait_until
 from osgeo import gdal
-from qgis.core import Qgis, QgsApplication, QgsMimeDataUtils, QgsRasterLayer, QgsRectangle, QgsSettings, QgsVectorLayer
+from qgis.core import (
+    Qgis,
+    QgsApplication,
+    QgsMimeDataUtils,
+    QgsRasterLayer,
+    QgsRectangle,
+    QgsSettings,
+    QgsVectorFileWriter,
+    QgsVectorLayer,
+)
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QMimeData, QPointF, Qt, QUrl
 from qgis.PyQt.QtGui import QDropEvent
@@ -73,7 +82,7 @@ def test_a_dropped_file_becomes_a_styled_group_and_never_replaces_an_earlier_res
     for run, name in ((first, "hills_landslides"), (second, "hills_landslides_2")):
         result, area = (node.layer() for node in project.layerTreeRoot().findGroup(name).findLayers())
         assert (result.id(), result.name(), area.name()) == (run.result_id, "Landslides: hills", "Analysed area: hills")
-        assert panel.rows[run].status.text() == f"Landslides: {result.featureCount()}. Analysed: 38 ha."
+        assert panel.rows[run].status.text() == f"Landslides: {result.featureCount()}.\nGround analysed: 38 ha."
         assert find_after(result, project).name() == "hills"
         reopened = QgsVectorLayer(f"{tmp_path}/results/{name}.gpkg|layername=landslides")
         assert reopened.renderer().symbol().color().getRgb() == (255, 110, 0, 70)
@@ -131,6 +140,34 @@ def test_a_web_layer_from_the_browser_is_held_to_the_map_extent(panel, scenes, s
     panel.form.run.click()
     (run,) = finish(panel)
     assert run.figures["ANALYSED_M2"] == pytest.approx(side**2 / 4, rel=0.02), run.notes
+
+
+@pytest.mark.parametrize(("goal", "held"), [(Goal.DAMAGE, False), (Goal.NEW_LANDSLIDES, True)])
+def test_a_file_from_before_bounds_a_web_layer_for_damage_only(panel, scenes, project, closed_port, goal, held):
+    tiles = QgsRasterLayer(f"type=xyz&url=http://127.0.0.1:{closed_port}/{{z}}/{{x}}/{{y}}.png", "after", "wms")
+    images = [QgsRasterLayer(str(scenes / "hills.tif"), "before"), tiles]
+    panel.form.show_images(project.addMapLayers(images, False), Goal.DAMAGE)
+    panel.form.goal.setCurrentIndex(goal)
+    assert panel.form.in_view.isChecked() == held
+
+
+def test_of_a_file_with_several_layers_none_is_guessed_to_be_the_footprints(panel, project, tmp_path, errors):
+    path, options = str(tmp_path / "osm.gpkg"), QgsVectorFileWriter.SaveVectorOptions()
+    for options.layerName in ("land_use", "buildings"):
+        polygons = analysed(project, box(0, 0, 10))
+        QgsVectorFileWriter.writeAsVectorFormatV3(polygons, path, project.transformContext(), options)
+        options.actionOnExistingFile = QgsVectorFileWriter.ActionOnExistingFile.CreateOrOverwriteLayer
+        project.removeAllMapLayers()
+        drop(panel, files(path))
+        assert (panel.form.footprints.currentLayer() is None) == (options.layerName == "buildings")
+    assert "osm cannot be opened" in errors()[0]
+
+
+def test_buildings_that_were_not_analysed_are_told_with_the_totals(panel, scenes, project):
+    images = [project.addMapLayer(QgsRasterLayer(str(scenes / "hills.tif"), name)) for name in ("pre", "post")]
+    drop(panel, layers(*images, drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, 5000, 6000)])))
+    panel.form.run.click()
+    assert re.match(r"Buildings: 3\..* Not analysed: 2\.\nGround analysed:", panel.rows[finish(panel)[0]].status.text())
 
 
 def test_what_cannot_be_opened_is_named_and_the_rest_is_kept(panel, scenes, tmp_path, errors):
