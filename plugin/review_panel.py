@@ -81,7 +81,7 @@ class ReviewPanel(QgsDockWidget):
             self._button(tr("← Back"), lambda session: session.step(-1), Key.Key_Left),
             self._button(tr("Skip →"), lambda session: session.step(1), Key.Key_Right),
         ]
-        self.undo = self._button(tr("Undo (Backspace)"), ReviewSession.undo, Key.Key_Backspace)
+        self.undo = self._button(_with_key(tr("Undo"), Key.Key_Backspace), ReviewSession.undo, Key.Key_Backspace)
         self.save = self._button(tr("Save"), ReviewSession.save)
         self.next_steps = [
             self._button(tr("Report…"), lambda session: forms.report(session.layer)),
@@ -173,7 +173,7 @@ class ReviewPanel(QgsDockWidget):
             for button in buttons:
                 button.setEnabled(enabled)
         # "Reject" alone could be read as "not damaged".
-        self.verdicts[1].setText(tr("Not a building (Delete)") if graded else tr("Not a landslide (Delete)"))
+        self.verdicts[1].setText(_with_key(tr("Not a building") if graded else tr("Not a landslide"), Key.Key_Delete))
         self.save.setStyleSheet("font-weight: bold" if unsaved else "")
         self.progress.setText(describe_progress(session) if session else tr("Choose a result to review."))
         self.feature.setText("" if feature is None else describe_feature(feature, graded))
@@ -183,6 +183,11 @@ class ReviewPanel(QgsDockWidget):
         """Unsaved verdicts stay with the layer, as any edit does."""
         self.result.setLayer(None)
         self.comparison.stop()
+
+
+def _with_key(text: str, key: Qt.Key) -> str:
+    """By the system's own name for it: on a Mac, the key marked "delete" is Backspace."""
+    return f"{text} ({QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText)})"
 
 
 def _row(widgets: list[QWidget]) -> QHBoxLayout:

@@ -188,6 +188,8 @@ class ReviewSession(QObject):
     def estimate(self) -> Estimate | None:
         if not (self._survey and self._survey.sample) or self._survey.unreviewed.intersection(self._survey.sample):
             return None
+        if self.layer.subsetString():
+            return None
         return estimate_damage(filter(None, map(sampled, self.layer.getFeatures(self._survey.sample))))
 
     @contextmanager

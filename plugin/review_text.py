@@ -25,6 +25,15 @@ def describe_feature(feature: QgsFeature, graded: bool) -> str:
 def describe_progress(session: ReviewSession) -> str:
     if not session.ready:
         return tr("Reading the result…")
+    sentences = [_progress(session)]
+    if session.sampling and session.layer.subsetString():
+        sentences.append(tr("A filtered layer gives no total."))
+    if session.layer.isModified():
+        sentences.append(tr("Not saved yet."))
+    return " ".join(sentences)
+
+
+def _progress(session: ReviewSession) -> str:
     if session.sampling:
         if not session.order:
             return tr("Draw a sample and check all of it, for a damaged total with a 95% interval.")
@@ -33,5 +42,4 @@ def describe_progress(session: ReviewSession) -> str:
     count, left = len(session.order), session.left
     if not count:
         return tr("There is nothing to review.")
-    text = tr("{done} of {count} reviewed.").format(done=number(count - left), count=number(count))
-    return f"{text} {tr('Not saved yet.')}" if session.layer.isModified() else text
+    return tr("{done} of {count} reviewed.").format(done=number(count - left), count=number(count))

@@ -42,6 +42,7 @@ class Estimate(NamedTuple):
     high: int
     size: int
     population: int
+    gone: int  # of the sample
 
 
 def draw_sample(ids: Sequence[int], size: int, chance: random.Random) -> dict[int, Ticket]:
@@ -53,6 +54,7 @@ def estimate_damage(sample: Iterable[Sampled]) -> Estimate | None:
     """None until every building is checked, since skipping hard ones or stopping at a pleasing figure biases it.
 
     A missing ticket was rejected, so it is not a damaged building. An undecided one widens the interval.
+    So the sample must not come from a filtered layer.
     """
     members = list(sample)
     designs = {(member.ticket.size, member.ticket.population) for member in members}
@@ -68,6 +70,7 @@ def estimate_damage(sample: Iterable[Sampled]) -> Estimate | None:
         population - _fewest(size - at_most, size, population),
         size,
         population,
+        size - len({member.ticket for member in members}),
     )
 
 

@@ -35,14 +35,14 @@ def report_texts(totals: Totals, title: str, credit: str, record: str, filtered:
         grades = [grade.replace(" ", "\N{NO-BREAK SPACE}") for grade in grades]
         findings = " ".join([tr("Buildings: {count}.").format(count=number(whole.count)), *grades])
         checked = tr("These results are automatic. A person has reviewed {reviewed} of the {count} buildings.")
-        limits = tr("Damage that does not show from above is missed.")
+        limits = tr("Buildings with no outline are not counted, nor is damage that does not show from above.")
     coverage = tr("Analysed: {analysed}. Not analysed: {rest} of this map (hatched), where nothing is known.").format(
         analysed=area(whole.analysed_m2), rest=area(whole.not_analysed_m2)
     )
     caveat = [checked.format(reviewed=number(whole.reviewed), count=number(whole.count)), limits]
     if filtered:
         caveat.append(tr("The layer is filtered: this is only a part of the result."))
-    summary = [findings, *([estimate_sentence(totals.estimate)] if totals.estimate else []), coverage]
+    summary = [findings, *([estimate_sentence(totals.estimate)] if totals.estimate and not filtered else []), coverage]
     made_by = [line for line in record.splitlines() if line.startswith(("Automatic extraction", "Imagery:", "Model:"))]
     now = QDateTime.currentDateTimeUtc().toString("yyyy-MM-dd HH:mm")
     return {
@@ -96,4 +96,6 @@ def _share_not_analysed(tally: Tally) -> str:
 
 
 def _shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+    """In the middle, since neighbours' names often differ only at the end."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"

@@ -63,10 +63,14 @@ def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVector
     """The layer with the same record: a later run into the same file replaces the one beside the result."""
     record = result.metadata().abstract()
     node = project.layerTreeRoot().findLayer(result.id())
-    for layer in [child.layer() for child in node.parent().findLayers()] if node and record else ():
-        if _is_analysed_area(layer) and layer.metadata().abstract() == record:
-            return layer
+    nearby = [child.layer() for child in node.parent().findLayers()] if node and record else []
+    alike = {each.source(): each for each in nearby if _is_analysed_area(each) and each.metadata().abstract() == record}
+    if len(alike) == 1:
+        return alike.popitem()[1]
+    # The rows of a batch can have one record, and then only the file tells.
     beside = LayerPlace.parse(result.source()).beside("analysed_area") if result.providerType() == "ogr" else None
+    if str(beside) in alike:
+        return alike[str(beside)]
     if beside and beside.path.is_file() and _is_analysed_area(layer := QgsVectorLayer(str(beside), beside.name, "ogr")):
         keeps_record = beside.path.suffix.lower() != ".shp"
         return None if keeps_record and layer.metadata().abstract() != record else layer

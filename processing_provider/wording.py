@@ -40,7 +40,10 @@ def grade_name(grade: str | None) -> str:
 
 
 def estimate_sentence(estimate: Estimate) -> str:
-    return tr(
+    text = tr(
         "From a checked random sample of {size}: about {damaged} of {population} analysed buildings are damaged "
         "or destroyed (95% interval {low} to {high})."
-    ).format(**{name: number(value) for name, value in estimate._asdict().items()})
+    )
+    if estimate.gone:  # Rejected, or left behind when a part of the layer was exported.
+        text += " " + tr("Gone from the layer, and counted as undamaged: {gone} of the {size}.")
+    return text.format(**{name: number(value) for name, value in estimate._asdict().items()})

@@ -121,10 +121,14 @@ def test_a_sample_gives_a_total_and_is_still_there_when_the_file_is_opened_again
     press(panel, Key.Key_4)
     sentence = panel.progress.text()
     assert "sample of 10: about 40 of 200 analysed buildings" in sentence
+    assert sentence.endswith("counted as undamaged: 1 of the 10. Not saved yet.")
     panel.save.click()
-    review(panel, project.addMapLayer(QgsVectorLayer(town.source())))
+    reopened = review(panel, project.addMapLayer(QgsVectorLayer(town.source())))
     panel.mode.setCurrentIndex(1)
-    assert panel.progress.text() == sentence
+    assert panel.progress.text() == sentence.removesuffix(" Not saved yet.")
+    reopened.setSubsetString("damage_gra <> 'Destroyed'")
+    wait_until(lambda: panel.session.ready)
+    assert panel.progress.text() == "8 of 8 reviewed. A filtered layer gives no total."
 
 
 def test_a_rejected_landslide_is_in_neither_the_scores_nor_the_training(panel, scenes, project, tmp_path):

@@ -5,7 +5,7 @@ import unicodedata
 import processing
 import pytest
 from aftermap.processing_provider.report_layout import editable_layout
-from aftermap.processing_provider.results import text_field
+from aftermap.processing_provider.results import find_analysed_area, text_field
 from aftermap.processing_provider.situation_report import SituationReport
 from aftermap.tests.in_qgis.drawn_layers import LANDSLIDE_FIELDS, analysed, box, buildings, drawn
 from qgis.core import (
@@ -67,6 +67,7 @@ def test_buildings_by_district_with_unsaved_reviews(project, town, report):
         f"Total 2 2 1 14 10 1 67% West 2 2 0 5 0 1 50% Middle 0 0 1 9 0 0 50% East {f'{DASH} ' * 4}10 {DASH} 100%"
         in text
     )
+    assert "Buildings with no outline are not counted" in text
     assert "Analysed: 4.0 ha" in text
     assert "Imagery: Survey flight 7" in text
 
@@ -91,6 +92,12 @@ def test_districts_that_do_not_fit_share_a_row_and_lose_nothing(project, town, r
     assert sum(int(figure) for _, figures in rows for figure in figures.split()) == 30
 
 
+def test_long_names_of_districts_can_be_told_apart(project, town, report):
+    named = districts(project, [f"Commune de Saint-Louis-du-Sud, {side}" for side in ("Ouest", "Centre")])
+    table = report(town, ANALYSED_AREA=analysed(project, box(0, 0, 400)), DISTRICTS=named).partition("Total")[2]
+    assert "Ouest" in table and "Centre" in table
+
+
 def test_what_users_type_stays_text(project, town, report):
     typed = "<b>[% 6*7 %]</b> {0} $CURRENT_DATE"
     seen, named = analysed(project, box(0, 0, 400)), districts(project, [typed[:20]])
@@ -99,7 +106,7 @@ def test_what_users_type_stays_text(project, town, report):
     assert text.count(typed[:20]) == 3
 
 
-def test_a_finished_sample_and_a_filter_are_stated(project, town, report):
+def test_a_finished_sample_is_stated_unless_a_filter_hides_some_of_it(project, town, report):
     seen = analysed(project, box(0, 0, 400))
     town.startEditing()
     town.addAttribute(text_field("aft_sample"))
@@ -107,11 +114,14 @@ def test_a_finished_sample_and_a_filter_are_stated(project, town, report):
         town.changeAttributeValues(row, {5: f"{number} of 4 from 20", 4: row != 9})
     assert "interval" not in report(town, ANALYSED_AREA=seen)
     town.changeAttributeValue(9, 4, True)
-    town.commitChanges()
-    town.setSubsetString("dmg_score is not null")
     text = report(town, ANALYSED_AREA=seen)
-    assert "about 5 of 20 analysed buildings are damaged or destroyed (95% interval 1 to 15)" in text
-    assert "filtered" in text
+    assert "about 5 of 20 analysed buildings are damaged or destroyed (95% interval 1 to 15). Analysed:" in text
+    town.deleteFeature(8)
+    town.commitChanges()
+    assert "1 to 15). Gone from the layer, and counted as undamaged: 1 of the 4." in report(town, ANALYSED_AREA=seen)
+    town.setSubsetString("dmg_score < 0.9")
+    text = report(town, ANALYSED_AREA=seen)
+    assert "filtered" in text and "interval" not in text
 
 
 def test_the_layout_can_be_edited_in_the_project_or_as_a_file(project, town, report, tmp_path):
@@ -170,3 +180,16 @@ def test_another_runs_analysed_area_is_not_taken(scenes, project, report, tmp_pa
     processing.run("aftermap:map_landslides", {"INPUT": image, "OUTPUT": str(path)})
     with pytest.raises(QgsProcessingException, match="was not found"):
         report(project.addMapLayer(QgsVectorLayer(first["OUTPUT"])))
+
+
+def test_results_with_one_record_each_keep_their_own_analysed_area(scenes, project, tmp_path):
+    """A batch gives such: the record has the time only to the minute, and no area or folder by name."""
+    pairs = []
+    for name, side in (("small", 200), ("large", 400)):
+        area = drawn(project, name, "", [(box(0, 0, side),)])
+        parameters = {"INPUT": str(scenes / "hills.tif"), "AREA": area, "OUTPUT": str(tmp_path / f"{name}.gpkg")}
+        mapped = processing.run("aftermap:map_landslides", parameters)
+        pairs.append([project.addMapLayer(QgsVectorLayer(mapped[key])) for key in ("OUTPUT", "ANALYSED_AREA")])
+        for layer in pairs[-1]:
+            layer.setMetadata(pairs[0][0].metadata())
+    assert [find_analysed_area(result, project) for result, _ in pairs] == [area for _, area in pairs]
