@@ -8,6 +8,7 @@ from processing.gui.AlgorithmDialog import AlgorithmDialog
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from processing.modeler.ModelerParametersDialog import ModelerParametersDialog
 from qgis.core import (
+    Qgis,
     QgsApplication,
     QgsProcessingModelAlgorithm,
     QgsProcessingModelChildAlgorithm,
@@ -150,7 +151,11 @@ def test_an_untouched_form_keeps_the_defaults(name, cases, dialogs, context, tmp
 def test_the_model_designer_and_qgis_process(cases, dialogs, qgis_process, tmp_path):
     """Each step goes through the designer's form. The saved model is then run by the command."""
     model, wanted = QgsProcessingModelAlgorithm("all"), {}
+    # These releases skip a nested model's step once another model's step of the same name has run.
+    confuses_steps = 33800 <= Qgis.versionInt() < 34400
     for name in NAMES:
+        if confuses_steps and name == "adapt_then_map":
+            continue
         step = QgsProcessingModelChildAlgorithm(f"aftermap:{name}")
         step.setChildId(name)
         step.setDescription(name)
