@@ -169,6 +169,9 @@ class RunQueue(QObject):
             if layer_id not in earlier and result_kind(layer):
                 run.result_id = layer_id
                 remember_imagery(layer, self._project.mapLayer(run.before), self._project.mapLayer(run.after))
+        # Their own colour, which QGIS picks at random, would show through the grades and pass for one.
+        if footprints := self._project.layerTreeRoot().findLayer(run.layers.get("FOOTPRINTS", "")):
+            footprints.setItemVisibilityChecked(False)
 
     def _end(self, run: Run, state: State, notes: list[str]) -> None:
         run.state, run.notes, self._running = state, notes, None

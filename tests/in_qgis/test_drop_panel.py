@@ -163,11 +163,14 @@ def test_of_a_file_with_several_layers_none_is_guessed_to_be_the_footprints(pane
     assert "osm cannot be opened" in errors()[0]
 
 
-def test_buildings_that_were_not_analysed_are_told_with_the_totals(panel, scenes, project):
+def test_a_damage_run_tells_what_was_not_analysed_and_hides_the_footprints(panel, scenes, project):
     images = [project.addMapLayer(QgsRasterLayer(str(scenes / "hills.tif"), name)) for name in ("pre", "post")]
-    drop(panel, layers(*images, drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, 5000, 6000)])))
+    houses = drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, 5000, 6000)])
+    drop(panel, layers(*images, houses))
     panel.form.run.click()
     assert re.match(r"Buildings: 3\..* Not analysed: 2\.\nGround analysed:", panel.rows[finish(panel)[0]].status.text())
+
+    assert not project.layerTreeRoot().findLayer(houses).isVisible()
 
 
 def test_what_cannot_be_opened_is_named_and_the_rest_is_kept(panel, scenes, tmp_path, errors):
