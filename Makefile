@@ -7,8 +7,9 @@ RECIPE ?= bundled
 ENGINE := $(CURDIR)/.venv/bin/python
 # QGIS and mypy name a package after its folder, so they reach this checkout through a link called aftermap.
 LINKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aftermap/checkouts/$(firstword $(shell pwd | cksum))
-IN_QGIS := QT_QPA_PLATFORM=offscreen PROJ_NETWORK=OFF AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH="$(LINKS)" \
-	PYTHONPATH="$(LINKS)" micromamba run -p "$(QGIS_ENV)"
+# PROJ_NETWORK comes last, since activating the environment turns it on.
+IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH="$(LINKS)" \
+	PYTHONPATH="$(LINKS)" micromamba run -p "$(QGIS_ENV)" env PROJ_NETWORK=OFF
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
@@ -93,7 +94,7 @@ build/geoai/.installed:
 	touch $@
 
 doors-benchmark: setup
-	$(IN_QGIS) python -m aftermap.benchmarks.doors
+	$(IN_QGIS) python -m aftermap.benchmarks.doors $(ARGS)
 
 scale-benchmark: engine
 	"$(ENGINE)" -m aftermap.benchmarks.scale $(ARGS)
