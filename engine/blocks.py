@@ -21,8 +21,8 @@ from .options import Extent
 from .scene import Scene
 from .vectors import mended_polygons, read_polygons
 
-# More than the network takes at once, so that reading and outlining overlap with it.
-THREADS = min(8, (os.cpu_count() or 1) + 1)
+# On a processor, the network has every core, and more blocks in hand would only take memory.
+_MOST_THREADS = {"cpu": 3, "mps": 4, "cuda": 16}
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -56,13 +56,14 @@ def blocks_in(grid: Grid, tiling: Tiling, area: shapely.Geometry | None) -> list
     return [block for block in grid.blocks(tiling) if area is None or area.intersects(block.core.polygon)]
 
 
-def run_blocks(function: Callable[[Item], Answer], items: Sequence[Item], progress: Progress) -> Iterator[Answer]:
-    if len(items) == 1:  # A new thread would have to open the raster again.
-        yield from in_order(function, lambda answer: answer, items, 1, progress)
-        return
-    with ThreadPoolExecutor(THREADS) as pool:
+def run_blocks(
+    function: Callable[[Item], Answer], items: Sequence[Item], device: str, progress: Progress
+) -> Iterator[Answer]:
+    """On several threads, so that reading and outlining overlap with the network."""
+    threads = min(_MOST_THREADS[device], (os.cpu_count() or 1) + 1)
+    with ThreadPoolExecutor(threads) as pool:
         try:
-            yield from in_order(lambda item: pool.submit(function, item), Future.result, items, 2 * THREADS, progress)
+            yield from in_order(lambda item: pool.submit(function, item), Future.result, items, 2 * threads, progress)
         finally:
             pool.shutdown(cancel_futures=True)
 

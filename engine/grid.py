@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +11,9 @@ import shapely
 from affine import Affine
 
 from ..models.card import STRIDE, Tiling
+
+# Windows reach at least this far past a scene's edge, since in training an edge is followed by nodata.
+_PAST_THE_EDGE = 8
 
 
 class Box(NamedTuple):
@@ -27,6 +31,15 @@ class Box(NamedTuple):
     @property
     def polygon(self) -> shapely.Polygon:
         return shapely.box(*self)
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.shape)
+
+    def aligned(self, x: int, y: int) -> Box:
+        """The smallest box around this one whose sides are whole strides from that point."""
+        left, top = self.left - (self.left - x) % STRIDE, self.top - (self.top - y) % STRIDE
+        return Box(left, top, self.right + (x - self.right) % STRIDE, self.bottom + (y - self.bottom) % STRIDE)
 
     def grown(self, margin: int) -> Box:
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
@@ -66,16 +79,13 @@ class Grid:
         return Box(0, 0, self.width, self.height)
 
     def blocks(self, tiling: Tiling) -> Iterator[Block]:
-        # Windows reach past the scene's edge, since in training an edge is followed by nodata.
-        left, top = -self.phase[0], -self.phase[1]
-        lattice = Box(left, top, self.width + (left - self.width) % STRIDE, self.height + (top - self.height) % STRIDE)
+        lattice = self.box.aligned(-self.phase[0], -self.phase[1])
+        bounds = self.box.grown(_PAST_THE_EDGE).aligned(lattice.left + STRIDE // 2, lattice.top + STRIDE // 2)
         for upper, lower in _spans(lattice.top, lattice.bottom, tiling):
             for start, end in _spans(lattice.left, lattice.right, tiling):
                 core = Box(start, upper, end, lower)
                 window = core.grown(tiling.halo)
-                yield Block(
-                    core.clipped(self.box), window if tiling.fixed else window.clipped(lattice.grown(STRIDE // 2))
-                )
+                yield Block(core.clipped(self.box), window if tiling.fixed else window.clipped(bounds))
 
 
 def _spans(start: int, end: int, tiling: Tiling) -> list[tuple[int, int]]:

@@ -79,7 +79,7 @@ def digest(parts: Iterable[Any]) -> str:
 
 @contextmanager
 def open_journal(depends_on: Sequence[object], kinds: Iterable[type]) -> Iterator[Journal]:
-    """`depends_on` is all that decides a block's answer. The journal is deleted once every block has been used."""
+    """`depends_on` is all that decides a block's answer. The journal is deleted unless an error ends its use."""
     folder = cache_folder("unfinished")
     for old in folder.iterdir():
         with suppress(OSError):

@@ -48,13 +48,23 @@ def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str
             # 1.4 makes the GDAL of older QGIS releases warn.
             dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
         )
-    # GDAL does not always notice that the disk filled while it closed a file.
-    stored = pyogrio.raw.read(path, layer=name if driver == "GPKG" else None)[2]
-    if len(stored) != len(geometries) or np.count_nonzero(stored) < np.count_nonzero(geometries):
-        raise DataLayerError("it was cut short")
     if driver == "GPKG":
-        qml = (RESOURCES / "styles" / f"{style}.qml").read_text(encoding="utf-8")
-        _store_style(path, name, settings["GEOMETRY_NAME"], qml)
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("PRAGMA synchronous=OFF")  # It is a draft.
+            stored = _count_rows(database, name, settings["GEOMETRY_NAME"])
+            _store_style(database, name, settings["GEOMETRY_NAME"], style)
+    else:
+        read = pyogrio.raw.read(path)[2]
+        stored = len(read), int(np.count_nonzero(read))
+    # GDAL does not always notice that the disk filled while it closed a file.
+    if stored[0] != len(geometries) or stored[1] < np.count_nonzero(geometries):
+        raise DataLayerError("it was cut short")
+
+
+def _count_rows(database: sqlite3.Connection, layer: str, geometry_column: str) -> tuple[int, int]:
+    """All, and those with a geometry."""
+    table, column = (name.replace('"', '""') for name in (layer, geometry_column))
+    return database.execute(f'SELECT count(*), count("{column}") FROM "{table}"').fetchone()  # nosec B608: quoted
 
 
 def _of_one_type(geometries: np.ndarray) -> tuple[np.ndarray, str]:
@@ -67,25 +77,24 @@ def _of_one_type(geometries: np.ndarray) -> tuple[np.ndarray, str]:
     return geometries, "MultiPolygon" if (shapely.get_type_id(geometries) == kind.MULTIPOLYGON).any() else "Polygon"
 
 
-def _store_style(path: Path, layer: str, geometry_column: str, style: str) -> None:
+def _store_style(database: sqlite3.Connection, layer: str, geometry_column: str, style: str) -> None:
     """In the table that QGIS reads default styles from. A style that the user saved there stays."""
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute("PRAGMA synchronous=OFF")  # It is a draft.
-        database.execute(
-            "CREATE TABLE IF NOT EXISTS layer_styles (id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, "
-            "f_table_catalog TEXT(256), "
-            "f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256), styleName TEXT(30), "
-            "styleQML TEXT, "
-            "styleSLD TEXT, useAsDefault BOOLEAN, description TEXT, owner TEXT(30), ui TEXT(30), update_time DATETIME)"
-        )
-        database.execute(
-            "INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id) VALUES ('layer_styles', "
-            "'attributes', 'layer_styles', 0)"
-        )
-        database.execute(
-            "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, "
-            "styleQML, useAsDefault) "
-            "SELECT '', '', :layer, :column, 'Aftermap', :style, "
-            "1 WHERE NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer)",
-            {"layer": layer, "column": geometry_column, "style": style},
-        )
+    database.execute("BEGIN")
+    database.execute(
+        """CREATE TABLE IF NOT EXISTS layer_styles (
+            id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256), f_table_schema TEXT(256),
+            f_table_name TEXT(256), f_geometry_column TEXT(256), styleName TEXT(30), styleQML TEXT, styleSLD TEXT,
+            useAsDefault BOOLEAN, description TEXT, owner TEXT(30), ui TEXT(30), update_time DATETIME)"""
+    )
+    database.execute(
+        """INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id)
+        VALUES ('layer_styles', 'attributes', 'layer_styles', 0)"""
+    )
+    qml = (RESOURCES / "styles" / f"{style}.qml").read_text(encoding="utf-8")
+    database.execute(
+        """INSERT INTO layer_styles
+            (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, styleQML, useAsDefault)
+        SELECT '', '', :layer, :column, 'Aftermap', :qml, 1
+        WHERE NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer)""",
+        {"layer": layer, "column": geometry_column, "qml": qml},
+    )

@@ -24,6 +24,7 @@ from .free_space import check_free_space
 from .layer_files import write_layer
 from .options import Kind, Options
 from .raster_reader import files_of
+from .reviews import may_be_reviewed
 from .vectors import Layer, vector_address
 
 _LONGEST_WAIT_SECONDS = 600
@@ -92,9 +93,7 @@ def _refuse_to_replace_reviews(place: LayerPlace, copy: Path | None = None) -> N
         columns = pyogrio.raw.read(path, layer=name, columns=fields, read_geometry=False)[3] if fields else []
     except (DataLayerError, DataSourceError):  # No such layer, or a GeoPackage of rasters alone.
         return
-    # Another program may have saved the field as text.
-    marks = {str(mark).strip().lower() for column in columns for mark in set(column.tolist())}
-    if marks - {"0", "0.0", "false", "f", "no", "n", "", "none", "nan"}:
+    if any(may_be_reviewed(column).any() for column in columns):
         raise OutputError(
             f"{place} holds reviewed features, which this run would replace; "
             "choose another output, or delete that layer first."

@@ -23,10 +23,11 @@ def why_not_a_photograph(patches: Iterable[Values], to_bytes: Callable[[np.ndarr
     kinds, shades = [], []
     for colours, valid in patches:
         rgb = to_bytes(colours)
-        shown = valid & (rgb.max(axis=-1) > BLACK) & (rgb.min(axis=-1) < WHITE)
+        shown = valid & (_within(rgb, 0, BLACK) | _within(rgb, WHITE, 255) == 0)
         if shown.sum() < _FEWEST_PIXELS:
             continue
-        if (np.ptp(colours[shown], axis=-1) == 0).mean() > 0.99:
+        red, green, blue = colours[shown].T
+        if ((red == green) & (green == blue)).mean() > 0.99:
             kinds.append(_GREY)
         elif _is_drawn(rgb[shown]):
             kinds.append(_DRAWN)
@@ -43,11 +44,16 @@ def why_not_a_photograph(patches: Iterable[Values], to_bytes: Callable[[np.ndarr
     return _GREY if spread else None
 
 
+def _within(rgb: np.ndarray, low: int, high: int) -> np.ndarray:
+    return cv2.inRange(rgb, np.full(3, low), np.full(3, high))
+
+
 def _is_radar(colours: np.ndarray, shown: np.ndarray) -> bool:
     """Decibels are negative. Speckle is strong, has bright outliers, and differs from band to band."""
-    if np.median(colours[shown], axis=0).min() < -1:
+    usual = np.median(colours[shown], axis=0)
+    if usual.min() < -1:
         return True
-    power = np.where(shown[..., None], colours, np.median(colours[shown], axis=0)).astype(np.float32)
+    power = np.where(shown[..., None], colours, usual).astype(np.float32)
     grain = (power / np.maximum(cv2.blur(power, (5, 5)), 1e-9))[shown]
     spread = grain.std(axis=0)
     if spread.min() < 0.2:

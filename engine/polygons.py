@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import contourpy
@@ -53,23 +54,25 @@ def with_rim(array: np.ndarray, held: Box, core: Box, bounds: Box) -> np.ndarray
     return np.pad(array[have.within(held)], missing, mode="edge")
 
 
-def outline(scores: np.ndarray, core: Box, values: np.ndarray | None = None) -> Outlines:
-    """Where `scores` is positive, with the mean of `values` in each polygon. Both arrays have a rim."""
+def outline(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.ndarray] | None = None) -> Outlines:
+    """Where `scores`, which has a rim, is positive. Each polygon gets the mean of `value_of` its scores."""
     inside = scores > 0
     if not inside.any():
         return Outlines(Shapes.of([]), Shapes.of([]))
     if inside.all():
-        return Outlines(
-            Shapes.of([]), Shapes(np.array([core.polygon]), np.array([1.0 if values is None else values.mean()]))
-        )
+        mean = 1.0 if value_of is None else value_of(scores).mean()
+        return Outlines(Shapes.of([]), Shapes(np.array([core.polygon]), np.array([mean])))
+    rows, columns = (_lines_near(inside, axis) for axis in (1, 0))
+    if len(rows) * len(columns) < scores.size:
+        scores = scores.take(rows, axis=0).take(columns, axis=1)
     field = np.clip(scores, -CAP, CAP)
     # The outermost samples sit on the block's edge, so that neighbours' polygons meet there exactly.
     field[[0, -1]] = (field[[0, -1]] + field[[1, -2]]) / 2
     field[:, [0, -1]] = (field[:, [0, -1]] + field[:, [1, -2]]) / 2
     faint = np.abs(field) < _FLOOR
     field[faint] = np.where(field[faint] > 0, _FLOOR, -_FLOOR)
-    x = np.clip(np.arange(core.left - 0.5, core.right + 1), core.left, core.right)
-    y = np.clip(np.arange(core.top - 0.5, core.bottom + 1), core.top, core.bottom)
+    x = np.clip(columns + (core.left - 0.5), core.left, core.right)
+    y = np.clip(rows + (core.top - 0.5), core.top, core.bottom)
     traced: Any = contourpy.contour_generator(x, y, field, fill_type="ChunkCombinedOffsetOffset").filled(0, np.inf)
     (points,), (rings,), (shells,) = traced
     if points is None:
@@ -78,11 +81,11 @@ def outline(scores: np.ndarray, core: Box, values: np.ndarray | None = None) -> 
     polygons = shapely.from_ragged_array(
         shapely.GeometryType.POLYGON, points, (rings.astype(np.int64), shells.astype(np.int64))
     )
-    means = (
-        np.ones(len(polygons))
-        if values is None
-        else _patch_means(inside, values, points[rings[shells[:-1]]] - (core.left, core.top))
-    )
+    means = np.ones(len(polygons))
+    if value_of:
+        across, down = (points[rings[shells[:-1]]] - (core.left - 0.5, core.top - 0.5)).T
+        vertices = [np.interp(place, kept, np.arange(len(kept))) for place, kept in ((down, rows), (across, columns))]
+        means = _patch_means(scores, value_of, *vertices)
     shapes = Shapes(polygons, means)
     is_cut = (shapely.bounds(polygons) == core).any(axis=1)
     return Outlines(_tidy(shapes.take(~is_cut)), shapes.take(is_cut))
@@ -93,20 +96,37 @@ def outline_mask(mask: np.ndarray, core: Box) -> Outlines:
     return outline(np.full((1, 1), CAP) if mask.all() else np.where(mask, np.float32(CAP), np.float32(-CAP)), core)
 
 
-def _patch_means(inside: np.ndarray, values: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+def _lines_near(inside: np.ndarray, along: int) -> np.ndarray:
+    """The rows, or columns, that outlines depend on. Tracing takes as long over empty ground as over any."""
+    wanted = np.convolve(inside.any(axis=along), np.ones(3, bool), "same")
+    wanted[:2] = wanted[-2:] = True
+    return np.flatnonzero(wanted) if wanted.mean() < 0.9 else np.arange(len(wanted))
+
+
+def _patch_means(
+    scores: np.ndarray, value_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
     """The mean value of the patch of pixels that each vertex lies on."""
+    inside = scores > 0
     count, patches = cv2.connectedComponents(inside.view(np.uint8))
     members = patches[inside]
-    means = np.bincount(members, values[inside], count) / np.maximum(np.bincount(members, minlength=count), 1)
+    means = np.bincount(members, value_of(scores[inside]), count) / np.maximum(np.bincount(members, minlength=count), 1)
     # A vertex lies between up to four pixel centres, and those inside are all of one patch.
-    low, high = np.floor(vertices + 0.5).astype(int), np.ceil(vertices + 0.5).astype(int)
-    return means[
-        np.max([patches[rows[:, 1], columns[:, 0]] for rows in (low, high) for columns in (low, high)], axis=0)
-    ]
+    near = itertools.product(*((np.floor(each).astype(int), np.ceil(each).astype(int)) for each in (rows, columns)))
+    return means[np.max([patches[place] for place in near], axis=0)]
 
 
 def _tidy(shapes: Shapes) -> Shapes:
-    return Shapes(shapely.simplify(shapely.normalize(shapes.polygons), _TOLERANCE), shapes.values)
+    """Minding topology takes ten times as long, so it is kept for the few polygons that come to harm without."""
+    exact = shapely.normalize(shapes.polygons)
+    simple = shapely.simplify(exact, _TOLERANCE, preserve_topology=False)
+    whole = (
+        (shapely.get_type_id(simple) == shapely.GeometryType.POLYGON)
+        & (shapely.get_num_interior_rings(simple) == shapely.get_num_interior_rings(exact))
+        & (np.abs(shapely.area(simple) - shapely.area(exact)) < _TOLERANCE * shapely.length(simple) / 2)
+    )
+    simple[~whole] = shapely.simplify(exact[~whole], _TOLERANCE)
+    return Shapes(simple, shapes.values)
 
 
 def join(blocks: Sequence[Outlines], area: shapely.Geometry | None = None) -> Shapes:

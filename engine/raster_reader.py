@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import cv2
@@ -45,7 +44,7 @@ class RasterReader:
     def __init__(self, path: str, bands: Sequence[int] | None, nodata: float | None) -> None:
         self._address, self._assigned_nodata = raster_address(path), nodata
         self._name = file_name(path)
-        self._local = threading.local()
+        self._idle: list[DatasetReader] = []
         self._opened = ExitStack()
         self._warp: dict[str, Any] = {}
         self._mirrored = False
@@ -59,18 +58,30 @@ class RasterReader:
 
     def close(self) -> None:
         self._opened.close()
-        self._local = threading.local()
+        self._idle = []
 
     @property
     def dataset(self) -> DatasetReader:
-        if not hasattr(self._local, "dataset"):
+        """For what the raster is, while no thread reads it."""
+        with self._borrowed() as dataset:
+            return dataset
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[DatasetReader]:
+        """A handle serves one thread at a time. The one used last goes first: its cache holds the nearest pixels."""
+        idle = self._idle
+        try:
+            dataset = idle.pop()
+        except IndexError:
             dataset = rasterio.open(self._address)
             self._opened.callback(dataset.close)
             if self._warp:
                 dataset = WarpedVRT(dataset, **self._warp)
                 self._opened.callback(dataset.close)
-            self._local.dataset = dataset
-        return self._local.dataset
+        try:
+            yield dataset
+        finally:
+            idle.append(dataset)
 
     def files(self) -> list[str]:
         """A mosaic's sources too. Not the statistics that QGIS writes beside any raster that it draws."""
@@ -95,7 +106,10 @@ class RasterReader:
         self._mirrored = True
 
     def read(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> Values:
-        dataset = self.dataset
+        with self._borrowed() as dataset:
+            return self._read(dataset, window, shape, resampling)
+
+    def _read(self, dataset: DatasetReader, window: Window, shape: tuple[int, int], resampling: Resampling) -> Values:
         if self._mirrored:
             top = max(0, dataset.height - window.row_off - window.height)
             window = Window(window.col_off, top, window.width, window.height)

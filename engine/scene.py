@@ -227,8 +227,10 @@ def open_scene(
     raster: Raster, bands: Sequence[int] | None = None, gsd: float | None = None, mask_cloud: bool = True
 ) -> Scene:
     """A user's imagery. Bands that a job's option names go before those that the layer is displayed with."""
-    with Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud) as scene:
-        scene.check_is_photograph()
+    with ExitStack() as on_failure:
+        scene = Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud)
+        on_failure.enter_context(scene).check_is_photograph()
+        on_failure.pop_all()
     return scene
 
 

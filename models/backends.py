@@ -58,7 +58,7 @@ class TorchBackend:
 
         from .networks import load_on_pixels
 
-        self._device, self._halves = device, device == "cuda" and not exact
+        self._device, self._halves = device, device != "mps" and not exact
         self._slots: queue.SimpleQueue[tuple[Any, str, Any]] = queue.SimpleQueue()
         self._pixels_a_batch = 0
         name, places = device.upper(), [device]
@@ -83,20 +83,25 @@ class TorchBackend:
     def _infer(self, windows: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
         import torch
 
-        on_cuda = self._device == "cuda"
-        pixels = torch.empty((len(windows), *windows[0].shape), dtype=torch.uint8, pin_memory=on_cuda)
+        pixels = torch.empty((len(windows), *windows[0].shape), dtype=torch.uint8, pin_memory=self._device == "cuda")
         np.stack(windows, out=pixels.numpy())
-        slot = network, place, stream = self._slots.get()
+        slot = self._slots.get()
         try:
-            with (
-                torch.inference_mode(),
-                torch.autocast(self._device, torch.float16, self._halves),
-                torch.cuda.stream(stream),
-            ):
-                outputs = network(pixels.to(place, non_blocking=on_cuda))
-                outputs = [output.float().to("cpu", non_blocking=on_cuda) for output in outputs]
-                if on_cuda:
-                    stream.synchronize()
+            outputs = self._run(pixels, *slot, self._halves)
+            # A network trained in bfloat16 can outgrow float16, and NaN would be mapped as safe ground.
+            if self._halves and not all(np.isfinite(output).all() for output in outputs):
+                outputs = self._run(pixels, *slot, False)
         finally:
             self._slots.put(slot)
-        return [list(each) for each in zip(*(output.numpy() for output in outputs))]
+        return [list(each) for each in zip(*outputs)]
+
+    def _run(self, pixels: Any, network: Any, place: str, stream: Any, halves: bool) -> list[np.ndarray]:
+        import torch
+
+        on_cuda = stream is not None
+        with torch.inference_mode(), torch.autocast(self._device, torch.float16, halves), torch.cuda.stream(stream):
+            outputs = network(pixels.to(place, non_blocking=on_cuda))
+            outputs = [output.float().contiguous().to("cpu", non_blocking=on_cuda) for output in outputs]
+            if on_cuda:
+                stream.synchronize()
+        return [output.numpy() for output in outputs]

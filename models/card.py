@@ -18,7 +18,7 @@ WEIGHTS_FILE = "weights.safetensors"
 CHIPS_FILE = "chips.safetensors"
 ADAPTOR_FILE = "adaptor.safetensors"
 NO_LEVELS = [1.0, 1.0, 1.0, 0.0, 0.0, 0.0]
-LIGHT_FPN, PAIR_FPN, DETR = "LightFPN", "PairFPN", "DETR"
+LIGHT_FPN, LIGHT_UNET, PAIR_FPN, DETR = "LightFPN", "LightUnet", "PairFPN", "DETR"
 # Every supported network's coarsest stride divides this, also in the half-size view.
 STRIDE = 64
 
@@ -32,8 +32,11 @@ class Tiling:
     fixed: bool  # every window must be the full block and halo
     grouped: int = 1  # so many fixed blocks each way are read and run together
 
-    def on(self, device: str) -> Tiling:
-        return replace(self, grouped=4) if self.fixed and device == "cuda" else self
+    def on(self, device: str, in_integers: bool = False) -> Tiling:
+        if self.fixed:
+            return replace(self, grouped=4) if device == "cuda" else self
+        # Integers leave memory for larger blocks, whose halos are a smaller share of the work.
+        return replace(self, block=self.block * 3 // 2 // STRIDE * STRIDE) if in_integers else self
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,8 @@ class ModelCard:
     @property
     def is_convolutional(self) -> bool:
         """Whether a pixel's logit is known to depend on its surroundings alone."""
-        plain_unet = self.architecture.lower() in ("unet", "unetplusplus", "linknet") and re.match(
-            r"(tu-)?resnet\d", self.encoder
-        )
+        is_unet = self.architecture == LIGHT_UNET or self.architecture.lower() in ("unet", "unetplusplus", "linknet")
+        plain_unet = is_unet and re.match(r"(tu-)?resnet\d", self.encoder)
         return self.architecture in (LIGHT_FPN, PAIR_FPN) or bool(plain_unet)
 
     @property

@@ -7,6 +7,7 @@ import functools
 import platform
 import sys
 
+from .card import ModelCard
 from .errors import OptionError
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
@@ -45,3 +46,9 @@ def pick_device(wanted: str) -> str:
             "set 'Device' (--device) to auto or cpu."
         )
     return wanted
+
+
+def runs_in_integers(card: ModelCard, device: str, exact: bool) -> bool:
+    """On ARM, OpenVINO only imitates integers, slowly."""
+    on_x86 = device == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+    return on_x86 and card.is_convolutional and not exact

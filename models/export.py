@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import platform
 import shutil
 import subprocess  # nosec B404
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 
 from .cache import cache_folder
 from .card import ModelCard, fingerprint, read_card
+from .devices import runs_in_integers
 from .errors import ModelError
 from .progress import Progress
 from .quiet_openvino import openvino
@@ -22,23 +22,18 @@ from .quiet_openvino import openvino
 GRAPH_FILE = "graph.xml"
 _KEPT = 12
 _HERE = Path(__file__).parent
+_GRAPH_SOURCES = ("networks.py", "pyramid.py", "quantising.py")
 
 
 def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress) -> Path:
-    # On ARM, OpenVINO only imitates integers, slowly.
-    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    precision = "int8" if card.task == "landslide" and card.is_convolutional and on_x86 and not exact else "float"
+    precision = "int8" if runs_in_integers(card, "cpu", exact) else "float"
     cache = cache_folder("graphs")
     sources = b"".join(
         path.read_bytes()
-        for path in (Path(__file__), _HERE / "pyramid.py", _HERE / "quantising.py", *sorted(_HERE.glob("*/network.py")))
+        for path in (Path(__file__), *map(_HERE.joinpath, _GRAPH_SOURCES), *sorted(_HERE.glob("*/network.py")))
     )
-    entry = (
-        cache
-        / hashlib.sha256(f"{fingerprint(folder)} {precision} {openvino.__version__}".encode() + sources).hexdigest()[
-            :24
-        ]
-    )
+    made_from = f"{fingerprint(folder)} {precision} {openvino.__version__}".encode() + sources
+    entry = cache / hashlib.sha256(made_from).hexdigest()[:24]
     if not (entry / GRAPH_FILE).exists():
         progress.log("Preparing the model for this processor. This happens once.")
         shutil.rmtree(entry, ignore_errors=True)

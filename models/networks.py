@@ -15,4 +15,4 @@ from .weights import load_weights
 def load_on_pixels(folder: Path, card: ModelCard) -> nn.Module:
     if card.task == "damage":
         return PairOnPixels(load_weights(folder, PairNetwork(card))).eval()
-    return OnPixels(load_segmenter(folder, card)).eval()
+    return OnPixels(load_segmenter(folder, card), card.tiling.fixed).eval()

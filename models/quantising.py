@@ -1,4 +1,4 @@
-"""An OpenVINO graph's convolutions in 8-bit integers, which an ordinary processor runs half as fast again."""
+"""An OpenVINO graph's convolutions in 8-bit integers, which an ordinary processor runs up to twice as fast."""
 
 from __future__ import annotations
 
@@ -13,8 +13,11 @@ from .quiet_openvino import openvino
 
 # Without VNNI, a processor sums pairs of products in 16 bits, which full 8-bit weights can overflow.
 _DENSE_LEVELS, _DEPTHWISE_LEVELS = 63, 127
-# In logits, as a root mean square. A network that strays further stays in floating point.
-_MOST_ERROR = 0.35
+# Real imagery drives a layer somewhat further than the trial pictures do.
+_HEADROOM = 1.3
+# A root mean square, of logits on a scale that flattens where the answer is plain. A network that strays further
+# stays in floating point.
+_MOST_ERROR = 0.3
 
 _ops = openvino.opset13
 
@@ -28,7 +31,12 @@ def trial_pictures(card: ModelCard) -> np.ndarray:
     tints = torch.cat([chance.field(size, (8, 16)) for _ in range(3)], 1) * 0.03
     rgb = (chance.uniform(0.15, 0.55) + relief + patches + grain) * chance.factor(0.8, 1.2, 3) + tints
     gain, shift = torch.tensor(card.levels).view(2, 3, 1, 1)
-    return ((rgb.clamp(0, 1) + shift) / gain).clamp(0, 1).mul(255).byte().permute(0, 2, 3, 1).contiguous().numpy()
+    rgb = ((rgb.clamp(0, 1) + shift) / gain).clamp(0, 1)
+    if card.task == "damage":  # Every other pair shows no change.
+        later = rgb.roll(1, 0)
+        later[::2] = rgb[::2]
+        rgb = torch.cat([rgb, later], 1)
+    return rgb.mul(255).byte().permute(0, 2, 3, 1).contiguous().numpy()
 
 
 def _run(graph: Any, pictures: np.ndarray) -> list[np.ndarray]:
@@ -50,12 +58,16 @@ def quantised(graph: Any, pictures: np.ndarray) -> Any:
     for layer, lows, highs, means in zip(layers, seen[::3], seen[1::3], seen[2::3]):
         _quantise_layer(layer, float(lows.min()), float(highs.max()), means.mean(axis=0))
     copy.validate_nodes_and_infer_types()
-    exact, rough = (_run(each, pictures)[0] for each in (graph, copy))
-    return copy if np.sqrt(np.mean((exact - rough) ** 2)) <= _MOST_ERROR else graph
+    # A pair network's outputs after its two of logits are features.
+    exact, rough = (map(np.arcsinh, _run(each, pictures)[:2]) for each in (graph, copy))
+    error = max(np.sqrt(np.mean((one - other) ** 2)) for one, other in zip(exact, rough))
+    return copy if error <= _MOST_ERROR else graph
 
 
 def _quantise_layer(layer: Any, low: float, high: float, means: np.ndarray) -> None:
-    top = np.float32(max(high, -low, 1e-6))
+    source = layer.input_value(0).get_node()
+    limit = source.get_attributes()["max"] if source.get_type_name() == "Clamp" and low >= 0 else np.inf
+    top = np.float32(min(_HEADROOM * max(high, -low, 1e-6), limit))
     bottom = np.float32(-top * 128 / 127 if low < 0 else 0)
     layer.input(0).replace_source_output(
         _ops.fake_quantize(layer.input_value(0), bottom, top, bottom, top, 256).output(0)

@@ -25,14 +25,23 @@ class Runner:
         return self.backend.description
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it."""
+        """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it.
+
+        A landslide model's are its logits, and then those of its half-size view if that ran apart.
+        """
         if self.card.tiling.fixed:
             return [self._by_windows(pixels)]
         (outputs,) = self.backend([pixels])
-        if self.card.task == "landslide" and outputs[0].shape != pixels.shape[:2]:
-            # On one channel, OpenCV does this fifty times faster than OpenVINO.
-            return [cv2.resize(outputs[0], pixels.shape[1::-1])]
-        return outputs
+        if self.card.task != "landslide":
+            return outputs
+        if not self.card.half_size_view:
+            return [_resized(outputs[0], pixels)]
+        half_size = self.at_half_size(pixels)
+        return [_resized((outputs[0] + _resized(half_size, outputs[0])) / 2, pixels), half_size]
+
+    def at_half_size(self, pixels: np.ndarray) -> np.ndarray:
+        halved = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        return _resized(self.backend([halved])[0][0], halved)
 
     def _by_windows(self, pixels: np.ndarray) -> np.ndarray:
         """A block of several of the network's windows, as one batch."""
@@ -48,6 +57,11 @@ class Runner:
             for (top, left), (answer,) in zip(windows, answers):
                 logits[top + start : top + end, left + start : left + end] = answer[start:end, start:end]
         return logits
+
+
+def _resized(logits: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """On one channel, OpenCV does this fifty times faster than OpenVINO."""
+    return logits if logits.shape == like.shape[:2] else cv2.resize(logits, like.shape[1::-1])
 
 
 _warm: dict[tuple[str, str, bool], Runner] = {}

@@ -14,7 +14,7 @@ from ..processing_provider.wording import number
 from .imagery import Measures
 
 LANDSLIDES, DAMAGE = "aftermap:map_landslides", "aftermap:assess_damage"
-_SECONDS_A_MEGAPIXEL = {LANDSLIDES: 0.25, DAMAGE: 0.6}
+_SECONDS_A_MEGAPIXEL = {LANDSLIDES: 0.2, DAMAGE: 0.35}
 _START_SECONDS, _ADAPT_SECONDS = 2, 60
 _DAMAGE_METRES = 0.5
 # Below this, a run's time is mostly the engine's start.
@@ -38,7 +38,7 @@ def _setting(algorithm: str) -> str:
 
 def expected_seconds(algorithm: str, size: float, adapt: bool) -> float:
     pace = QgsSettings().value(_setting(algorithm), _SECONDS_A_MEGAPIXEL[algorithm], float)
-    return _START_SECONDS + size * pace + _ADAPT_SECONDS * adapt
+    return _START_SECONDS + size * pace + _ADAPT_SECONDS * (adapt and algorithm == LANDSLIDES)
 
 
 def learn_pace(algorithm: str, size: float, seconds: float) -> None:

@@ -12,7 +12,7 @@ import shapely
 from ...models.damage.stages import Patch, View
 from ...models.errors import InputError
 from ...models.progress import Progress
-from ..block_runs import map_blocks
+from ..block_runs import BlockRuns
 from ..grid import Block, Box
 from ..polygons import Outlines, Shapes, join, outline_mask, with_rim
 from .patches import as_patches, as_polygons
@@ -97,12 +97,12 @@ class Assessor:
         found = [found[row] for row in np.sort(wanted) if (found[row].mask & in_core[found[row].place]).any()]
         return self.loader.stages.outline(view, found) if self.loader.stages.outline else found
 
-    def assess(self, blocks: Sequence[Block], scheduler: str | None = None) -> Findings:
+    def assess(self, blocks: Sequence[Block], runs: BlockRuns) -> Findings:
         def depends_on() -> tuple[object, ...]:
             return (*self.site.identity, self.loader.identity, self.columns or 0)
 
         kinds = (BlockFindings, Pieces, Outlines, Shapes)
-        answers = list(filter(None, map_blocks(self.assess_block, blocks, scheduler, depends_on, kinds, self.progress)))
+        answers = list(filter(None, runs.map(self.assess_block, blocks, depends_on, kinds, self.progress)))
         analysed = shapely.segmentize(join([answer.analysed for answer in answers], self.site.area).polygons, 512)
         if not len(analysed):
             raise InputError(

@@ -12,6 +12,7 @@ from ...models.damage.adaptor import surest
 from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED, UNMAPPED, PairTile
 from ...models.progress import Progress
 from ..grid import Block
+from ..reviews import is_reviewed
 from ..vectors import Layer
 from .assessor import Findings
 from .grades import field, read_kinds
@@ -62,10 +63,7 @@ def users_kinds(layer: Layer, grade_field: str | None) -> np.ndarray:
     kinds, reviewed = read_kinds(layer, grade_field, "footprint layer"), field(layer, "reviewed")
     if kinds is None:
         return np.full(len(layer.geometries), UNGRADED)
-    if reviewed is None:
-        return kinds
-    confirmed = [str(value).strip().lower() in ("1", "1.0", "true", "t", "yes") for value in reviewed.tolist()]
-    return np.where(confirmed, kinds, UNGRADED)
+    return kinds if reviewed is None else np.where(is_reviewed(reviewed), kinds, UNGRADED)
 
 
 def held_back(buildings: np.ndarray, kinds: np.ndarray) -> np.ndarray:

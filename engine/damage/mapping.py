@@ -8,12 +8,16 @@ import numpy as np
 import shapely
 
 from ...models.damage.adaptation import adapt
-from ...models.damage.stages import DAMAGE, DESTRUCTION, probability
+from ...models.damage.stages import DAMAGE, DESTRUCTION
+from ...models.devices import pick_device, runs_in_integers
+from ...models.logits import probability
 from ...models.progress import Progress
+from ..block_runs import BlockRuns
 from ..ground import reproject
 from ..jobs.damage import AssessOptions, MapOptions, UbddOptions
 from ..outputs import Result, plan_outputs, write_results
 from ..provenance import describe_run
+from ..reviews import unreviewed
 from ..vectors import Layer
 from .assessor import Assessor, Findings
 from .grades import GRADES, grade
@@ -43,40 +47,49 @@ def detect_damage_ubdd(options: UbddOptions, progress: Progress) -> dict[str, An
 def _map_damage(
     options: MapOptions, plan: Plan, model: DamageModel, adapts: bool, progress: Progress
 ) -> dict[str, Any]:
-    with open_site(options, model.card, plan.refine, progress) as site:
+    with (
+        open_site(options, model.card, plan.refine, progress) as site,
+        BlockRuns(options.device, options.scheduler) as runs,
+    ):
         finds = site.layer is None
         count = site.area.area / _PIXELS_A_BUILDING if site.layer is None else len(site.layer.geometries)
         places = plan_outputs(options, count * _BYTES_A_BUILDING)
-        loader = StageLoader(plan, model, finds, options.device, progress.part(0, 0.05))
-        assessor = Assessor(site, loader, None if adapts else 2, progress.part(0.05, 0.95))
-        findings = assessor.assess(site.blocks, options.scheduler)
-    facts = [site.description, *loader.facts]
-    if plan.refine:
-        facts.append(_report_shift(findings, site, progress))
-    if adapts:
-        outcome = adapt(findings.values, shapely.bounds(findings.buildings)[:, :2] * site.pair.grid.gsd)
-        (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
-        findings.values[:, DAMAGE] = outcome.logits
-        facts.append(outcome.verdict)
-    buildings = _building_layer(site, findings, options.threshold, plan.refine)
-    seen = site.pair.to_map(findings.analysed)
-    analysed = Layer(seen, {"area_m2": _areas(site, findings.analysed)}, buildings.crs)
-    provenance = describe_run(options, facts)
-    progress.advance(0.98)
-    write_results(
-        [Result(buildings, places["output"], "buildings"), Result(analysed, places["analysed_area"], "analysed_area")],
-        provenance,
-    )
+        loader = StageLoader(plan, model, finds, options.device, progress.part(0, 0.05), options.exact)
+        blocks = site.blocks(runs_in_integers(model.card, pick_device(options.device), options.exact))
+        findings = Assessor(site, loader, None if adapts else 2, progress.part(0.05, 0.95)).assess(blocks, runs)
+        site.pair.close()  # Frees GDAL's cache for the layers.
+        facts = [site.description, *loader.facts]
+        if plan.refine:
+            facts.append(_report_shift(findings, site, progress))
+        if adapts:
+            facts.append(_adapt(findings, site, progress))
+        buildings = _building_layer(site, findings, options.threshold, plan.refine)
+        seen = site.pair.to_map(findings.analysed)
+        analysed = Layer(seen, {"area_m2": _areas(site, findings.analysed)}, buildings.crs)
+        provenance = describe_run(options, facts)
+        progress.advance(0.98)
+        results = [
+            Result(buildings, places["output"], "buildings"),
+            Result(analysed, places["analysed_area"], "analysed_area"),
+        ]
+        write_results(results, provenance)
+    return _summarise(buildings, analysed, progress) | {"provenance": provenance}
+
+
+def _adapt(findings: Findings, site: Site, progress: Progress) -> str:
+    outcome = adapt(findings.values, shapely.bounds(findings.buildings)[:, :2] * site.pair.grid.gsd)
+    (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
+    findings.values[:, DAMAGE] = outcome.logits
+    return outcome.verdict
+
+
+def _summarise(buildings: Layer, analysed: Layer, progress: Progress) -> dict[str, Any]:
     counts = {name: int((buildings.fields["damage_gra"] == name).sum()) for name in GRADES}
     total = len(buildings.geometries)
     progress.log(f"{total:,} building(s): {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
     progress.on_percent(100)
     figures = {name.lower().replace(" ", "_"): count for name, count in counts.items()}
-    return figures | {
-        "count": total,
-        "analysed_m2": round(float(analysed.fields["area_m2"].sum()), 1),
-        "provenance": provenance,
-    }
+    return figures | {"count": total, "analysed_m2": round(float(analysed.fields["area_m2"].sum()), 1)}
 
 
 def _report_shift(findings: Findings, site: Site, progress: Progress) -> str:
@@ -110,8 +123,7 @@ def _building_layer(site: Site, findings: Findings, threshold: float, tidies: bo
         "dmg_score": scores.round(5),
         "damage_gra": grade(scores, findings.values[:, DESTRUCTION] > 0, threshold),
         "area_m2": _areas(site, shapes),
-        "det_method": np.full(len(scores), "Automatic extraction", object),
-        "reviewed": np.zeros(len(scores), bool),
+        **unreviewed(len(scores)),
     }
     layer = layer.with_fields(fields)
     return layer.take(fields["area_m2"] >= SMALLEST_M2) if site.layer is None else layer

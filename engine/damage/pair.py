@@ -82,6 +82,10 @@ class Pair:
             align,
         )
 
+    def close(self) -> None:
+        self.before.close()
+        self.after.close()
+
     def to_grid(self, geometries: np.ndarray, crs: pyproj.CRS | None) -> np.ndarray:
         return apply_affine(reproject(geometries, crs, self.before.crs), ~self.grid.transform)
 

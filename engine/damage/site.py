@@ -21,7 +21,7 @@ from ..vectors import Layer, mended_rows, read_polygon_layer, read_polygons
 from .pair import COARSE, Pair
 
 TILING = Tiling(1024, 96, fixed=False)
-# A large scene fills GDAL's cache and has many buildings to hold, so the network gets less memory.
+# A large scene fills GDAL's cache and has many buildings to hold, so a network in floats gets smaller blocks.
 _LARGE_PIXELS, _LARGE_TILING = 10**8, Tiling(768, 96, fixed=False)
 
 
@@ -34,9 +34,8 @@ class Site:
     layer: Layer | None
     footprints: shapely.STRtree | None  # one for each row of the layer: valid, or None where the row has no polygon
 
-    @property
-    def blocks(self) -> list[Block]:
-        tiling = _LARGE_TILING if self.area.area > _LARGE_PIXELS else TILING
+    def blocks(self, in_integers: bool = False) -> list[Block]:
+        tiling = _LARGE_TILING if self.area.area > _LARGE_PIXELS and not in_integers else TILING
         if self.footprints is None:
             return blocks_in(self.pair.grid, tiling, self.area)
         blocks = blocks_in(self.pair.grid, tiling, self.pair.overlap)

@@ -24,16 +24,18 @@ if TYPE_CHECKING:
 class StageLoader:
     """`device` may be "auto", since each worker of a cluster chooses its own and loads its own stages."""
 
-    def __init__(self, plan: Plan, model: DamageModel, finds: bool, device: str, progress: Progress) -> None:
+    def __init__(
+        self, plan: Plan, model: DamageModel, finds: bool, device: str, progress: Progress, exact: bool = False
+    ) -> None:
         self._plan, self._model, self._finds, self._progress = plan, model, finds, progress
-        self._wanted, self._device = device, pick_device(device)
+        self._wanted, self._device, self._exact = device, pick_device(device), exact
         self.facts: list[str] = []
         self._stamps: list[float] = []
         self.stages = Stages(self._finder() if finds else None, self._outliner() if finds else None, self._scorer())
         progress.log("\n".join(self.facts))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StageLoader, (self._plan, self._model, self._finds, self._wanted, self._progress)
+        return StageLoader, (self._plan, self._model, self._finds, self._wanted, self._progress, self._exact)
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -56,7 +58,7 @@ class StageLoader:
     @cached_property
     def _pair(self) -> PairStages:
         model = self._model if self._model.is_pair_network else DamageModel.open(None)
-        runner = load_runner(model.folder, model.card, self._device, self._progress)
+        runner = load_runner(model.folder, model.card, self._device, self._progress, self._exact)
         self._credit(model)
         self.facts.append(f"Device: {runner.description}.")
         return PairStages(runner, model.card.boundary)

@@ -25,6 +25,7 @@ from ...models.devices import pick_device
 from ...models.errors import InputError
 from ...models.progress import Progress
 from ...models.training import fit
+from ..block_runs import BlockRuns
 from ..grid import Block
 from ..jobs.damage import TrainOptions
 from ..model_folders import new_model_folder
@@ -51,12 +52,16 @@ class Sample:
 
     def find(self, plan: Plan, model: DamageModel, progress: Progress) -> Findings:
         stages = StageLoader(replace(plan, scorer="pair", adaptor=None), model, True, self.device, progress)
-        return Assessor(replace(self.site, footprints=None), stages, 2, progress).assess(self.blocks)
+        return self._assess(Assessor(replace(self.site, footprints=None), stages, 2, progress))
 
     def score(self, buildings: np.ndarray, plan: Plan, model: DamageModel, progress: Progress) -> np.ndarray:
         stages = StageLoader(plan, model, False, self.device, progress)
         site = replace(self.site, footprints=shapely.STRtree(buildings))
-        return Assessor(site, stages, None, progress).assess(self.blocks).values
+        return self._assess(Assessor(site, stages, None, progress)).values
+
+    def _assess(self, assessor: Assessor) -> Findings:
+        with BlockRuns(self.device) as runs:
+            return assessor.assess(self.blocks, runs)
 
 
 def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, Any]:
@@ -110,7 +115,7 @@ def _first_labels(
     site: Site, plan: Plan, parent: DamageModel, options: TrainOptions, progress: Progress
 ) -> tuple[Sample, Labels]:
     """The footprints, or else the teacher's finds. Blocks with the most graded buildings are taken first."""
-    blocks, device = site.blocks, pick_device(options.device)
+    blocks, device = site.blocks(), pick_device(options.device)
     blocks = [blocks[row] for row in np.random.default_rng(options.seed).permutation(len(blocks))]
     if site.layer is None or site.footprints is None:
         sample = Sample(site, blocks[:MOST_BLOCKS], device)

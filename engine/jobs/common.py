@@ -39,6 +39,11 @@ def device_option() -> Any:
     return option(Kind.CHOICE, "Device", text, "auto", choices=DEVICES, advanced=True)
 
 
+def exact_option() -> Any:
+    text = "Run the network in 32-bit floats: slower, and hardly different."
+    return option(Kind.BOOLEAN, "Full precision", text, False, advanced=True)
+
+
 def scheduler_option() -> Any:
     text = "Such as tcp://scheduler:8786, to spread the work over a cluster. Its workers must see the imagery."
     return option(Kind.TEXT, "Dask scheduler", text, None, advanced=True)

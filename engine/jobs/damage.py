@@ -60,6 +60,7 @@ class MapOptions(PairOptions):
         maximum=0.99,
         advanced=True,
     )
+    exact: bool = common.exact_option()
     scheduler: str | None = common.scheduler_option()
     output: str = option(Kind.NEW_LAYER, "Buildings", "Every building, with its grade.", layer="buildings")
     analysed_area: str | None = common.analysed_area_option()

@@ -99,7 +99,7 @@ class MapOptions(AdaptationOptions):
     second_look: bool = option(
         Kind.BOOLEAN,
         "Look twice where unsure",
-        "Gives steadier outlines. Where there are many small landslides, it takes nearly twice as long.",
+        "Gives steadier outlines. Where there are many small landslides, it takes a third longer.",
         True,
         advanced=True,
     )
@@ -111,13 +111,7 @@ class MapOptions(AdaptationOptions):
     before_bands: tuple[int, ...] | None = common.bands_option("Red, green and blue bands of the pre-event imagery")
     model: str | None = common.model_option()
     device: str = common.device_option()
-    exact: bool = option(
-        Kind.BOOLEAN,
-        "Full precision",
-        "Run the network in 32-bit floats: slower, and hardly different.",
-        False,
-        advanced=True,
-    )
+    exact: bool = common.exact_option()
     scheduler: str | None = common.scheduler_option()
     output: str = option(Kind.NEW_LAYER, "Landslides", "One polygon for each landslide.", layer="landslides")
     analysed_area: str | None = common.analysed_area_option()
@@ -168,8 +162,8 @@ class TrainOptions(Options):
     architecture: str | None = option(
         Kind.TEXT,
         "Architecture",
-        "Start from ImageNet weights, not from a model: LightFPN, or any of segmentation-models-pytorch's, "
-        "such as Segformer or Unet.",
+        "Start from ImageNet weights, not from a model: LightFPN, LightUnet, or any of "
+        "segmentation-models-pytorch's, such as Segformer or Unet.",
         None,
         advanced=True,
     )

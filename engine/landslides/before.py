@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from ...models.errors import InputError
+from ..block_runs import BlockRuns
 from ..grid import Grid
 from ..ground import apply_affine, reproject
 from ..polygons import Shapes
@@ -25,12 +26,14 @@ def check_overlap(before: Scene, before_grid: Grid, footprint: shapely.Geometry,
         raise InputError(f"{before.name} does not overlap {scene.name}; choose a pre-event image of the same place.")
 
 
-def keep_new(shapes: Shapes, scene: Scene, grid: Grid, before: SceneMapper) -> Shapes:
+def keep_new(shapes: Shapes, scene: Scene, grid: Grid, before: SceneMapper, runs: BlockRuns) -> Shapes:
     """Cut out what the model finds in the earlier image too. Where that has no data, everything stays."""
     if not len(shapes.polygons):
         return shapes
     there = apply_affine(reproject(shapes.polygons, scene.crs, before.scene.crs), ~before.grid.transform)
-    earlier = before.map(shapely.union_all(shapely.buffer(shapely.envelope(there), 4 * SLACK, join_style="mitre")))
+    earlier = before.map(
+        runs, shapely.union_all(shapely.buffer(shapely.envelope(there), 4 * SLACK, join_style="mitre"))
+    )
     old, seen = (
         apply_affine(mended_polygons(part, before.scene.crs, scene.crs), ~grid.transform)
         for part in (earlier.landslides.polygons, earlier.analysed)

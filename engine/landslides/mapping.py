@@ -15,6 +15,7 @@ from ...models.devices import pick_device
 from ...models.errors import InputError
 from ...models.portable import ModelFolder
 from ...models.progress import Progress
+from ..block_runs import BlockRuns
 from ..blocks import area_of_interest
 from ..grid import Grid
 from ..ground import apply_affine
@@ -22,6 +23,7 @@ from ..jobs.landslides import MapOptions
 from ..outputs import Result, plan_outputs, write_results
 from ..polygons import Shapes
 from ..provenance import describe_run
+from ..reviews import unreviewed
 from ..scene import Scene, open_scene
 from ..score_raster import BYTES_A_PIXEL, ScoreRaster
 from ..terrain import Terrain
@@ -49,7 +51,7 @@ class _Model(NamedTuple):
 
 def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
     folder, card = open_model(options.model)
-    with ExitStack() as stack:
+    with ExitStack() as stack, BlockRuns(options.device, options.scheduler) as runs:
         inputs = _open_inputs(options, card, stack, progress)
         scene, grid, area = inputs[:3]
         pixels = (grid.box.polygon if area is None else area).area
@@ -63,7 +65,7 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         if options.probability:
             raster = stack.enter_context(closing(ScoreRaster(scratch, grid, scene.crs, area, provenance)))
         mapping = progress.part(0.7 if options.adapt else 0, 1)
-        landslides, analysed = _map_layers(options, inputs, model, raster, mapping)
+        landslides, analysed = _map_layers(options, inputs, model, runs, raster, mapping)
 
         files = {Path(options.probability): raster.finish()} if raster and options.probability else {}
         output = places["output"].path
@@ -110,14 +112,7 @@ def _ready_model(
         if outcome.adapted:
             folder, card = open_model(str(scratch / "model"))
         facts.append(outcome.verdict)
-    method = Method(
-        ModelFolder(folder, card),
-        options.device,
-        options.exact,
-        options.threshold,
-        options.second_look,
-        options.scheduler,
-    )
+    method = Method(ModelFolder(folder, card), options.device, options.exact, options.threshold, options.second_look)
     facts += [
         f"Model: {model_label(folder, card)}. Terms: {card.licence or 'not stated'}.",
         f"Device: {'a cluster' if options.scheduler else method.runner(progress).description}.",
@@ -127,12 +122,12 @@ def _ready_model(
 
 
 def _map_layers(
-    options: MapOptions, inputs: _Inputs, model: _Model, raster: ScoreRaster | None, progress: Progress
+    options: MapOptions, inputs: _Inputs, model: _Model, runs: BlockRuns, raster: ScoreRaster | None, progress: Progress
 ) -> tuple[Layer, Layer]:
     """The landslides, and the analysed area."""
     scene, grid, area, before, terrain = inputs
     mapper = SceneMapper(scene, grid, model.method, progress.part(0, 0.6 if before else 0.95))
-    shapes, seen, met_cloud = mapper.map(area, raster)
+    shapes, seen, met_cloud = mapper.map(runs, area, raster)
     if not len(seen):
         raise InputError(
             f"{scene.name} shows only cloud in the area to map; use another image, or if that is snow or glare, "
@@ -144,9 +139,8 @@ def _map_layers(
     if met_cloud:
         progress.warn(f"{scene.name} has thick cloud. The ground under it is left out of the analysed area.")
     if before:
-        shapes = keep_new(
-            shapes, scene, grid, SceneMapper(before[0], before[1], model.method, progress.part(0.6, 0.95))
-        )
+        earlier = SceneMapper(*before, model.method, progress.part(0.6, 0.95))
+        shapes = keep_new(shapes, scene, grid, earlier, runs)
     landslides = _landslide_layer(shapes, scene, options.min_area)
     if terrain:
         landslides = _on_slopes(landslides, terrain, options.min_slope, progress)
@@ -168,8 +162,7 @@ def _landslide_layer(shapes: Shapes, scene: Scene, min_area: float) -> Layer:
         "area_m2": areas.round(1),
         "perim_m": shapely.length(on_ground).round(1),
         "confidence": shapes.values.round(3),
-        "det_method": np.full(len(areas), "Automatic extraction", object),
-        "reviewed": np.zeros(len(areas), bool),
+        **unreviewed(len(areas)),
     }
     largest_first = np.argsort(-areas, kind="stable")[: np.count_nonzero(areas >= min_area)]
     return Layer(shapes.polygons, fields, scene.crs).take(largest_first)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,19 +9,20 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...models.card import fingerprint
-from ...models.devices import pick_device
+from ...models.card import Tiling, fingerprint
+from ...models.devices import pick_device, runs_in_integers
+from ...models.logits import logit, probability
 from ...models.portable import ModelFolder
 from ...models.progress import Progress
 from ...models.runners import Runner, load_runner
-from ..block_runs import map_blocks
+from ..block_runs import BlockRuns
 from ..blocks import blocks_in
 from ..grid import Block, Box, Grid
 from ..ground import apply_affine
 from ..polygons import CAP, Outlines, Shapes, join, outline, outline_mask, with_rim
 from ..scene import Scene
 from ..score_raster import ScoreRaster, as_steps
-from .second_look import look_again
+from .second_look import Looker
 
 
 class MappedBlock(NamedTuple):
@@ -54,7 +54,11 @@ class Method:
     exact: bool
     threshold: float
     second_look: bool
-    scheduler: str | None = None
+
+    @property
+    def tiling(self) -> Tiling:
+        card, device = self.model.card, pick_device(self.device)
+        return card.tiling.on(device, runs_in_integers(card, device, self.exact))
 
     def runner(self, progress: Progress) -> Runner:
         return load_runner(self.model.folder, self.model.card, pick_device(self.device), progress, self.exact)
@@ -72,29 +76,27 @@ class SceneMapper:
         if not valid[block.core.within(block.window)].any():
             return _Answer(None, self.scene.met_cloud)
         method, runner = self.method, self.method.runner(self.progress)
-        boundary = math.log(method.threshold / (1 - method.threshold))
-        logits = runner(rgb)[0]
+        boundary = logit(method.threshold)
         if method.second_look and not method.model.card.tiling.fixed:
-            logits = look_again(logits, boundary, rgb, block, runner, self.progress)
+            logits = Looker(rgb, block, runner, self.progress).steadied_logits(boundary)
+        else:
+            logits = runner(rgb)[0]
         logits, valid = (with_rim(array, block.window, block.core, self.grid.box) for array in (logits, valid))
-        probability = 0.5 + 0.5 * np.tanh(logits / 2)
+        kept = as_steps(probability(logits[1:-1, 1:-1]), valid[1:-1, 1:-1]) if keeps_scores else None
         scores = logits - np.float32(boundary)
         if not valid.all():
             scores[~valid] = -CAP
-        kept = as_steps(probability[1:-1, 1:-1], valid[1:-1, 1:-1]) if keeps_scores else None
-        mapped = MappedBlock(
-            block.core, outline(scores, block.core, probability), outline_mask(valid, block.core), kept
-        )
+        landslides = outline(scores, block.core, lambda inside: probability(inside + boundary))
+        mapped = MappedBlock(block.core, landslides, outline_mask(valid, block.core), kept)
         return _Answer(mapped, self.scene.met_cloud)
 
-    def map(self, area: shapely.Geometry | None, raster: ScoreRaster | None = None) -> SceneMap:
+    def map(self, runs: BlockRuns, area: shapely.Geometry | None, raster: ScoreRaster | None = None) -> SceneMap:
         method, found, seen, met_cloud = self.method, [], [], False
-        blocks = blocks_in(self.grid, method.model.card.tiling.on(pick_device(method.device)), area)
+        blocks = blocks_in(self.grid, method.tiling, area)
         settings = (method.device, method.exact, method.threshold, method.second_look, raster is None)
-        for block, cloudy in map_blocks(
+        for block, cloudy in runs.map(
             partial(self.map_block, keeps_scores=raster is not None),
             blocks,
-            method.scheduler,
             lambda: (self.scene.identity, self.grid, fingerprint(method.model.folder), settings),
             (_Answer, MappedBlock, Box, Outlines, Shapes),
             self.progress,

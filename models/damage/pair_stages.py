@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ..logits import probability
 from ..runners import Runner
-from .stages import DAMAGE, Patch, View, probability
+from .stages import DAMAGE, Patch, View
 
 # On events left out of training, outlines at a logit of 0 are too wide, and the faintest roofs are mostly not roofs.
 _EDGE, _LEAST_CONFIDENCE = 0.4, 0.72

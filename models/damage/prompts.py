@@ -11,9 +11,10 @@ import torch
 import transformers
 from torch.nn import functional
 
+from ..logits import probability
 from ..progress import Progress
 from .foundation import crop_around, infer, open_pretrained
-from .stages import Patch, View, binary_answer, probability
+from .stages import Patch, View, binary_answer
 
 MARGIN = 10  # pixels
 LOOK_ALIKES = ("swimming pool", "tennis court", "parking lot", "street", "trees", "grass", "soil", "car", "truck")

@@ -88,7 +88,3 @@ def averaged(*scorers: Scorer) -> Scorer:
         return binary_answer(logits, np.hstack([answer[:, FEATURES] for answer in answers]))
 
     return score
-
-
-def probability(logits: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(logits / 2)

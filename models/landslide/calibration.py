@@ -8,14 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from ..logits import logit
 from .tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
 
 EDGES = np.linspace(-7, 7, 1001)
 CENTRES = (EDGES[1:] + EDGES[:-1]) / 2
-
-
-def logit(probability: float) -> float:
-    return math.log(probability / (1 - probability))
 
 
 def histogram(logits: np.ndarray) -> np.ndarray:

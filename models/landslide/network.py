@@ -9,9 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..card import LIGHT_FPN, NO_LEVELS, ModelCard
+from ..card import LIGHT_FPN, LIGHT_UNET, NO_LEVELS, ModelCard
 from ..pyramid import Pyramid, building, make_encoder
 from ..weights import load_weights, save_weights
+
+# Half of smp's widths.
+LIGHT_DECODER = (128, 64, 32, 16, 8)
 
 
 class LightFPN(Pyramid):
@@ -30,7 +33,6 @@ class Segmenter(nn.Module):
 
     mean: Tensor
     std: Tensor
-    halving: Tensor
 
     def __init__(self, card: ModelCard, pretrained: bool = False) -> None:
         super().__init__()
@@ -39,24 +41,18 @@ class Segmenter(nn.Module):
         self.half_size_view = card.half_size_view
         self.register_buffer("mean", torch.tensor(card.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(card.std).view(1, 3, 1, 1), persistent=False)
-        self.register_buffer("halving", torch.eye(3).view(3, 3, 1, 1).repeat(1, 1, 2, 2) / 4, persistent=False)
 
     def forward(self, rgb: Tensor) -> Tensor:
-        return self._full_size(self._logits(rgb))
+        return self._full_size(self.one_view(rgb))
 
     def predict(self, rgb: Tensor) -> Tensor:
-        """The logits that a map is made from."""
-        return self._full_size(self.predict_at_own_size(rgb))
-
-    def predict_at_own_size(self, rgb: Tensor) -> Tensor:
-        """Two scales make different mistakes, and a quarter more work buys both."""
+        """The logits that a map is made from. Two scales make different mistakes, and a quarter more work buys both."""
         if not self.half_size_view:
-            return self._logits(rgb)
-        # An average, but as a convolution, which OpenVINO runs far faster on three channels.
-        halved = functional.conv2d(rgb, self.halving, stride=2)
-        return (self._logits(rgb) + _doubled(self._logits(halved))) / 2
+            return self(rgb)
+        return self._full_size((self.one_view(rgb) + _doubled(self.one_view(functional.avg_pool2d(rgb, 2)))) / 2)
 
-    def _logits(self, rgb: Tensor) -> Tensor:
+    def one_view(self, rgb: Tensor) -> Tensor:
+        """At the size that the network gives them."""
         if self.levels != NO_LEVELS:
             gain, shift = torch.tensor(self.levels, device=rgb.device).view(2, 3, 1, 1)
             rgb = (rgb * gain - shift).clamp(0, 1)
@@ -71,14 +67,18 @@ def _doubled(logits: Tensor) -> Tensor:
 
 
 class OnPixels(nn.Module):
-    """A segmenter that takes bytes as a scene holds them: count x rows x columns x 3. Logits may be half-size."""
+    """A segmenter that takes bytes as a scene holds them: count x rows x columns x 3.
 
-    def __init__(self, segmenter: Segmenter) -> None:
+    Unless the size of its windows is fixed, it gives one view, which the runner combines with others.
+    """
+
+    def __init__(self, segmenter: Segmenter, fixed: bool = False) -> None:
         super().__init__()
-        self.segmenter = segmenter
+        self.segmenter, self.fixed = segmenter, fixed
 
     def forward(self, pixels: Tensor) -> tuple[Tensor]:
-        return (self.segmenter.predict_at_own_size(pixels.permute(0, 3, 1, 2).float() / 255)[:, 0],)
+        look = self.segmenter.predict if self.fixed else self.segmenter.one_view
+        return (look(pixels.permute(0, 3, 1, 2).float() / 255)[:, 0],)
 
 
 def _build(card: ModelCard, pretrained: bool) -> nn.Module:
@@ -87,7 +87,11 @@ def _build(card: ModelCard, pretrained: bool) -> nn.Module:
             return LightFPN(card.encoder, pretrained)
         import segmentation_models_pytorch as smp  # Takes seconds, and the bundled model does without it.
 
-        return smp.create_model(card.architecture, card.encoder, "imagenet" if pretrained else None)
+        # timm's encoders name their weights themselves.
+        weights = (card.encoder.startswith("tu-") or "imagenet") if pretrained else None
+        if card.architecture == LIGHT_UNET:
+            return smp.Unet(card.encoder, encoder_weights=weights, decoder_channels=LIGHT_DECODER)
+        return smp.create_model(card.architecture, card.encoder, weights)
 
 
 def load_segmenter(folder: Path, card: ModelCard) -> Segmenter:

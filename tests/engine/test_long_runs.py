@@ -1,6 +1,7 @@
 """Resuming, and clusters. Both must give the very polygons of a plain run."""
 
 import os
+import re
 import signal
 import socket
 import threading
@@ -16,7 +17,7 @@ from aftermap.engine.damage import site
 from aftermap.engine.vectors import read_layer
 from aftermap.models.cache import cache_folder
 from aftermap.models.card import ModelCard, Tiling
-from aftermap.models.errors import Cancelled, InputError, OptionError
+from aftermap.models.errors import Cancelled, InputError, OptionError, OutputError
 from aftermap.models.progress import Progress
 from aftermap.tools.synthetic import placed, write_raster
 from aftermap.tools.town import town_pair
@@ -78,6 +79,17 @@ def test_an_interrupted_run_resumes_to_the_same_result(job):
     assert ("Resuming" in whole.log, "Resuming" in resumed.log) == (False, True)
     assert resumed.content == whole.content
     assert set(cache_folder("unfinished").iterdir()) == others
+
+
+def test_a_run_that_failed_at_its_last_write_maps_nothing_again(job, tmp_path):
+    def block_the_output(percent, _):
+        if percent > 90:
+            (tmp_path / "out.gpkg").mkdir(exist_ok=True)
+
+    with pytest.raises(OutputError):
+        job(block_the_output)
+    (tmp_path / "out.gpkg").rmdir()
+    assert re.search(r"Resuming: (\d+) of \1 blocks", job().log)
 
 
 def test_blocks_of_other_pixels_or_options_are_not_reused(job):

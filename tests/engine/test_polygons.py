@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 BOUNDS = Box(0, 0, 96, 96)
 
 
-def trace(scores, block, values=None, area=None):
+def trace(scores, block, value_of=None, area=None):
     steps = range(0, 96, block)
     cores = [Box(x, y, x + block, y + block).clipped(BOUNDS) for x in steps for y in steps]
-    rimmed = lambda array, core: None if array is None else with_rim(array, BOUNDS, core, BOUNDS)  # noqa: E731
-    return join([outline(rimmed(scores, core), core, rimmed(values, core)) for core in cores], area)
+    return join([outline(with_rim(scores, BOUNDS, core, BOUNDS), core, value_of) for core in cores], area)
 
 
 @given(st.integers(0, 10**6), st.integers(5, 96), st.sampled_from([1, 3, 12]), st.sampled_from([0.01, 2, 100]))
@@ -31,6 +30,16 @@ def test_any_scores_give_valid_polygons_that_rasterise_back(seed, block, grain, 
     assert shapely.dwithin(
         shapely.points(columns + 0.5, rows + 0.5), shapely.union_all(shapely.boundary(polygons)), 0.21
     ).all()
+
+
+@given(st.integers(0, 10**6), st.integers(5, 95))
+def test_a_few_scattered_patches_are_each_traced_in_place(seed, block):
+    scores = np.full((96, 96), -1, np.float32)
+    scores[tuple(np.random.default_rng(seed).integers(0, 96, (2, 6)))] = 2
+    shapes = trace(scores, block, lambda inside: inside)
+    assert (burn(shapely.STRtree(shapes.polygons), BOUNDS) == (scores > 0)).all()
+    assert shapely.area(shapes.polygons).sum() < 6 * 1.5
+    assert shapes.values == pytest.approx(2)
 
 
 @given(st.integers(0, 10**6), st.integers(5, 95))
@@ -55,12 +64,11 @@ def test_a_disc_over_many_blocks_is_one_round_polygon():
     assert polygon.length == pytest.approx(2 * np.pi * 30, rel=0.01)
 
 
-def test_each_polygon_gets_its_own_mean_value():
+@pytest.mark.parametrize("block", [32, 96])
+def test_each_polygon_gets_its_own_mean_value(block):
     scores = np.full((96, 96), -3, np.float32)
-    scores[10:40, 10:70] = scores[60:70, 20:30] = 3
-    values = np.zeros((96, 96), np.float32)
-    values[:50, :40], values[:50, 40:], values[50:] = 0.6, 0.8, 0.9
-    shapes = trace(scores, 32, values)
+    scores[10:40, 10:40], scores[10:40, 40:70], scores[60:70, 80:90] = 3, 4, 4.5
+    shapes = trace(scores, block, lambda inside: inside / 5)
     assert shapes.values[np.argsort(shapely.area(shapes.polygons))] == pytest.approx([0.9, 0.7], abs=0.005)
 
 
@@ -78,6 +86,7 @@ def test_blocks_cover_a_grid_once_with_windows_on_the_lattice(width, height, pha
     for core, window in grid.blocks(Tiling(128, 32, fixed).on("cuda" if on_gpu else "cpu")):
         covered[core.within(grid.box)] += 1
         assert core.grown(32).clipped(grid.box).clipped(window) == core.grown(32).clipped(grid.box)
+        assert core.grown(8).clipped(window) == core.grown(8)
         assert not np.any((np.array(window) + grid.phase * 2 + 32) % STRIDE)
         assert not fixed or set(window.shape) <= ({192, 320, 448, 576} if on_gpu else {192})
     assert (covered == 1).all()

@@ -8,12 +8,14 @@ import pytest
 import torch
 from aftermap.models.backends import TorchBackend
 from aftermap.models.card import read_card
-from aftermap.models.devices import pick_device
+from aftermap.models.devices import pick_device, runs_in_integers
 from aftermap.models.errors import ModelError, OptionError
-from aftermap.models.landslide.network import Segmenter, save_segmenter
+from aftermap.models.landslide.network import Segmenter, load_segmenter, save_segmenter
+from aftermap.models.landslide.scoring import tile_logits
 from aftermap.models.progress import Progress
 from aftermap.models.runners import Runner, load_runner
 from aftermap.tools.scenery import landslide_scene
+from aftermap.tools.town import town_pair
 
 BUNDLED = Path(__file__).parents[2] / "resources" / "models" / "landslide"
 PRESENT = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
@@ -34,6 +36,32 @@ def test_each_device_agrees_with_plain_torch(device):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("gain", [1, 1e5], ids=["as it is", "past the range of float16"])
+def test_half_precision_agrees_with_full(tmp_path, device, gain):
+    if not PRESENT[device]:
+        pytest.skip(f"no {device} device")
+    card, rgb = read_card(BUNDLED), landslide_scene(512)[0][::2, ::2].copy()
+    network = load_segmenter(BUNDLED, card)
+    with torch.no_grad():
+        network.body.mixers[-2][1].weight *= gain
+    save_segmenter(tmp_path, card, network)
+    full, half = (Runner(TorchBackend(tmp_path, card, device, exact), card)(rgb)[0] for exact in (True, False))
+    assert np.abs(half - full).mean() < 0.02 * full.std()
+
+
+@pytest.mark.parametrize("device", PRESENT)
+def test_each_device_grades_a_pair_as_plain_torch_does(device):
+    if not PRESENT[device]:
+        pytest.skip(f"no {device} device")
+    folder, town = BUNDLED.with_name("damage"), town_pair(512)
+    card, pair = read_card(folder), np.concatenate([town.before, town.after], axis=2)
+    plain, tuned = Runner(TorchBackend(folder, card, "cpu", True), card), load_runner(folder, card, device, Progress())
+    assert device != "cpu" or ("int8" in tuned.description) == runs_in_integers(card, device, False)
+    for expected, found in zip(plain(pair), tuned(pair), strict=True):
+        assert np.corrcoef(expected.ravel(), found.ravel())[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_block_of_several_windows_gives_each_windows_own_logits(tmp_path, device):
     if not PRESENT[device]:
         pytest.skip(f"no {device} device")
@@ -43,6 +71,12 @@ def test_a_block_of_several_windows_gives_each_windows_own_logits(tmp_path, devi
     runner, rgb = Runner(TorchBackend(tmp_path, card, device, True), card), landslide_scene(896)[0][:512]
     alone = runner(rgb[:, 384:])[0][64:448, 64:448]
     assert np.abs(runner(rgb)[0][64:448, 448:832] - alone).max() < 0.05 * alone.std()
+
+
+def test_the_runner_combines_the_two_views_as_training_does():
+    card, rgb = read_card(BUNDLED), landslide_scene(512)[0]
+    expected = tile_logits(load_segmenter(BUNDLED, card), rgb)
+    assert np.abs(Runner(TorchBackend(BUNDLED, card, "cpu", True), card)(rgb)[0] - expected).mean() < 0.05
 
 
 def test_auto_takes_the_best_device():
