@@ -1,11 +1,14 @@
-"""Each mapping job through each interface. It runs in QGIS's Python: use `make doors-benchmark`."""
+"""Each algorithm through each interface. It runs in QGIS's Python: use `make doors-benchmark`."""
 
 from __future__ import annotations
 
+import itertools
 import os
 import subprocess  # nosec B404
+import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Callable
@@ -14,24 +17,33 @@ from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingFeedbac
 
 from .. import classFactory
 from ..engine.jobs import JOBS
+from ..engine.options import Job
 from ..processing_provider.worker_client import WORKERS
 
-_SCENES = """
-import sys, numpy
-from pathlib import Path
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.synthetic import placed, write_raster
-from aftermap.tools.town import town_pair
-for side in (512, 4096):
-    town = town_pair(512, seed=31)
-    pre, post = (numpy.tile(rgb, (side // 512, side // 512, 1)) for rgb in town[:2])
-    for name, rgb, gsd in (("input", landslide_scene(side, 31)[0], 0.8), ("pre", pre, 0.5), ("post", post, 0.5)):
-        write_raster(Path(sys.argv[1], f"{name}-{side}.tif"), rgb, placed(gsd), tiled=True, compress="deflate")
-"""
-_CASES = (
-    ("map_landslides", ("input",), (512, 4096)),
-    ("assess_damage", ("pre", "post"), (512, 4096)),
-    ("detect_damage_ubdd", ("pre", "post"), (512,)),
+_MAPPING = {"PRE": "{folder}/pre-{side}.tif", "POST": "{folder}/post-{side}.tif"}
+_HILLS, _SCARS = "{folder}/hills-{side}.tif", "{folder}/scars-{side}.gpkg"
+# An algorithm, the sides of its scenes, its parameters, and its output's name and ending.
+_CASES: tuple[tuple[str, tuple[int, ...], dict[str, str], str, str], ...] = (
+    ("map_landslides", (512, 4096), {"INPUT": _HILLS}, "OUTPUT", ".gpkg"),
+    ("assess_damage", (512, 4096), _MAPPING, "OUTPUT", ".gpkg"),
+    ("detect_damage_ubdd", (512, 2048), _MAPPING, "OUTPUT", ".gpkg"),
+    ("evaluate", (4096,), {"RESULT": _SCARS, "REFERENCE": _SCARS}, "REPORT", ".html"),
+    (
+        "situation_report",
+        (4096,),
+        {"INPUT": "{folder}/map_landslides-{side}-0.gpkg|layername=landslides"},
+        "OUTPUT",
+        ".pdf",
+    ),
+    ("adapt_landslide_model", (4096,), {"INPUT": _HILLS}, "OUTPUT", ""),
+    (
+        "train_landslide_model",
+        (2048,),
+        {"IMAGES": _HILLS, "LANDSLIDES": _SCARS, "AREA": "{folder}/area-{side}.gpkg", "STEPS": "10"},
+        "OUTPUT",
+        "",
+    ),
+    ("train_damage_model", (512,), _MAPPING | {"STEPS": "4"}, "OUTPUT", ""),
 )
 
 
@@ -50,38 +62,44 @@ def _in_toolbox(job: str, parameters: dict[str, Any]) -> None:
     algorithm.run(parameters, QgsProcessingContext(), QgsProcessingFeedback(), catchExceptions=False)
 
 
-def print_table(folder: Path) -> None:
-    engine, plain = os.environ["AFTERMAP_PYTHON"], {"HOME": str(Path.home())}
+def _arguments(job: Job, parameters: dict[str, str]) -> list[str]:
+    given = [(option, parameters.get(option.name.upper())) for option in job.options.declared()]
+    words = [[value] if option.positional else [option.flag, value] for option, value in given if value]
+    return [job.command, *itertools.chain(*words)]
+
+
+def print_table(folder: Path, wanted: Sequence[str]) -> None:
+    engine = os.environ["AFTERMAP_PYTHON"]
+    plain = {name: value for name, value in os.environ.items() if name == "HOME" or name.startswith("HF_")}
     in_qgis = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(folder / "profile")}
-    _run(engine, "-I", "-c", _SCENES, folder)
+    _run(engine, "-I", "-m", "aftermap.benchmarks.door_scenes", folder, **plain)
     _run("qgis_process", "plugins", "enable", "aftermap", **in_qgis)
-    print("| Job | Side | Toolbox, first run | Toolbox or batch row, warm | qgis_process | Command |")
+    print("| Algorithm | Side | Toolbox, first run | Toolbox or batch row, warm | qgis_process | Command |")
     print("|---|---|---|---|---|---|")
-    for job, inputs, sides in _CASES:
-        for side in sides:
-            images = {name.upper(): str(folder / f"{name}-{side}.tif") for name in inputs}
-            outputs = [str(folder / f"{job}-{side}-{run}.gpkg") for run in range(5)]
-            if side == sides[0]:  # Converts or fetches the models, which happens once.
-                _in_toolbox(job, {**images, "OUTPUT": outputs[4]})
+    for job, sides, inputs, output, ending in _CASES:
+        for side in sides if job in wanted else ():
+            given = {name: value.format(folder=folder, side=side) for name, value in inputs.items()}
+            runs = [given | {output: f"{folder}/{job}-{side}-{run}{ending}"} for run in range(5)]
+            if side == 512 and ending:  # Converts or fetches the models, which happens once.
+                _in_toolbox(job, runs[4])
             WORKERS.stop()
-            settings = [f"{name}={value}" for name, value in {**images, "OUTPUT": outputs[2]}.items()]
-            command = ("-I", "-m", "aftermap.engine.cli", JOBS[job].command, *images.values(), "-o", outputs[3])
-            doors = [
-                *(partial(_in_toolbox, job, {**images, "OUTPUT": output}) for output in outputs[:2]),
-                partial(_run, "qgis_process", "run", f"aftermap:{job}", "--", *settings, **in_qgis),
-                partial(_run, engine, *command, **plain),
-            ]
+            settings = [f"{name}={value}" for name, value in runs[2].items()]
+            doors: list[Callable[[], None]] = [partial(_in_toolbox, job, run) for run in runs[:2]]
+            doors.append(partial(_run, "qgis_process", "run", f"aftermap:{job}", "--", *settings, **in_qgis))
+            if job in JOBS:
+                command = ("-I", "-m", "aftermap.engine.cli", *_arguments(JOBS[job], runs[3]))
+                doors.append(partial(_run, engine, *command, **plain))
             print(f"| {job} | {side} px | {' | '.join(map(_seconds, doors))} |", flush=True)
 
 
 def main() -> None:
-    application = QgsApplication([], False)
+    application = QgsApplication([], True)
     application.initQgis()
     plugin = classFactory(None)
     plugin.initProcessing()
     try:
         with tempfile.TemporaryDirectory() as folder:
-            print_table(Path(folder))
+            print_table(Path(folder), sys.argv[1:] or [case[0] for case in _CASES])
     finally:
         plugin.unload()
         application.exitQgis()

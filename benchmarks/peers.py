@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import subprocess  # nosec B404
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import onnxruntime
 import segmentation_models_pytorch as smp
 import torch
 
+from ..models.landslide.network import LIGHT_DECODER
 from .timing import median_seconds
 
 _GEOAI = """
@@ -22,17 +24,24 @@ print(time.perf_counter() - start)
 """
 
 
-def baseline_seconds(scratch: Path, decoder: tuple[int, ...] = (128, 64, 32, 16, 8)) -> float:
+class Baseline:
     """What Deepness spends in its network alone: ONNX Runtime on 100 windows of a ResNet-18 U-Net."""
-    network = smp.Unet("resnet18", encoder_weights=None, decoder_channels=decoder).eval()
-    window = torch.rand(1, 3, 512, 512)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(network, (window,), scratch / "baseline.onnx", input_names=["window"], dynamo=False)
-    session = onnxruntime.InferenceSession(scratch / "baseline.onnx", providers=["CPUExecutionProvider"])
-    infer = partial(session.run, None, {"window": window.numpy()})
-    infer()
-    return median_seconds(lambda: [infer() for _ in range(100)], repeats=1)
+
+    def __init__(self, scratch: Path) -> None:
+        network = smp.Unet("resnet18", encoder_weights=None, decoder_channels=LIGHT_DECODER).eval()
+        window = torch.rand(1, 3, 512, 512)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.onnx.export(network, (window,), scratch / "baseline.onnx", input_names=["window"], dynamo=False)
+        session = onnxruntime.InferenceSession(scratch / "baseline.onnx", providers=["CPUExecutionProvider"])
+        self._infer = partial(session.run, None, {"window": window.numpy()})
+        self._infer()
+
+    def seconds(self, windows: int = 100) -> float:
+        """For 100 windows, scaled from so many."""
+        total = median_seconds(lambda: [self._infer() for _ in range(windows)], repeats=1)
+        time.sleep(0.2)  # Its threads spin for a while.
+        return total * 100 / windows
 
 
 def geoai_seconds(python: Path, image: Path, scratch: Path) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import tempfile
 import time
 from contextlib import closing
@@ -44,7 +43,7 @@ def landslides(scratch: Path) -> None:
 
 
 def damage(scratch: Path) -> None:
-    """Over 200,000 footprints in one corner of the large scene. Blocks without any are never read."""
+    """The large scene has over 200,000 footprints, with some in every block."""
     town = town_pair(_TOWN, seed=21)
     pre, post = (
         save_scene(scratch / f"{date}.tif", np.tile(getattr(town, date), (4, 4, 1)), transform=placed(0.5))
@@ -52,12 +51,13 @@ def damage(scratch: Path) -> None:
     )
     # Each house as four dwellings, for the density of a city.
     dwellings = np.concatenate([(town.corners + town.corners[:, [corner]]) / 2 for corner in range(4)])
-    for side, built in ((4096, 4), (40_000, math.ceil(math.sqrt(200_000 / len(dwellings))))):
-        corners = [dwellings + np.multiply(place, _TOWN) for place in np.ndindex(built, built)]
+    for size, step in (((4096, 4096), 1), ((400_000, 1024), 8), ((40_000, 40_000), 5)):
+        places = np.ndindex(*(length // _TOWN for length in size))
+        corners = [dwellings[::step] + np.multiply(place, _TOWN) for place in places]
         houses = Layer(apply_affine(shapely.polygons(np.concatenate(corners)), placed(0.5)), {}, pyproj.CRS(UTM))
-        images = {name: str(repeated(image, side, side)) for name, image in (("pre", pre), ("post", post))}
-        footprints = save_footprints(houses, scratch / f"houses-{side}.gpkg")
-        print_row("assess_damage", (built * _TOWN, built * _TOWN), scratch, footprints=footprints, **images)
+        images = {name: str(repeated(image, *size)) for name, image in (("pre", pre), ("post", post))}
+        footprints = save_footprints(houses, scratch / f"houses-{size[0]}.gpkg")
+        print_row("assess_damage", size, scratch, footprints=footprints, **images)
 
 
 def main() -> None:

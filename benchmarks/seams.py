@@ -38,6 +38,6 @@ def print_agreements(rgb: np.ndarray, gsd: float, scratch: Path, model: str | No
         first, second = (each.intersection(common) for each in (whole, polygons(clip, transform)))
         print(f"| {name} | {first.intersection(second).area / first.union(second).area:.3f} |")
     folder, card = open_model(model)
-    runner, window = load_runner(folder, card, "cpu", Progress()), rgb[:512, :512].copy()
+    runner, window = load_runner(folder, card, "cpu", Progress()), rgb[:2048, :2048].copy()
     plain, tuned = Runner(TorchBackend(folder, card, "cpu", True), card)(window)[0] > 0, runner(window)[0] > 0
     print(f"| {runner.description} against plain fp32 torch | {(plain & tuned).sum() / (plain | tuned).sum():.3f} |")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import subprocess  # nosec B404
 import sys
 import tempfile
+import uuid
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -23,7 +25,7 @@ from affine import Affine
 from ..engine.jobs.landslides import MapOptions
 from ..engine.landslides.mapping import map_landslides
 from ..engine.landslides.scene_mapper import Method
-from ..models.card import ModelCard
+from ..models.card import LIGHT_UNET, ModelCard
 from ..models.landslide.network import Segmenter, save_segmenter
 from ..models.landslide.tiles import Tile, TileGroup
 from ..models.landslide.training import Batches
@@ -33,20 +35,25 @@ from ..recipes.data import Data
 from ..tools.scenery import landslide_scene
 from ..tools.synthetic import placed
 from ..tools.worker_session import WorkerSession
-from .peers import baseline_seconds, geoai_seconds
-from .timing import median_seconds, save_scene
+from .peers import Baseline, geoai_seconds
+from .timing import in_turns, median_seconds, save_scene
 
-SMP_DECODER = (256, 128, 64, 32, 16)
+# oneDNN then runs OpenVINO's layers as on a processor with neither bfloat16 nor VNNI.
+PLAIN_LAPTOP = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
-def warm_seconds(image: Path, scratch: Path, repeats: int = 3, **options: Any) -> tuple[float, int, float]:
-    """Through a worker, as QGIS runs it: the time, the polygons, and the peak memory in gigabytes."""
-    with closing(WorkerSession()) as worker:
-        job = partial(worker.run, "map_landslides", output=str(scratch / "out.gpkg"), device="cpu", **options)
-        job(input=str(scratch / "tile.tif"))
-        results: list[dict[str, Any]] = []
-        seconds = median_seconds(lambda: results.append(job(input=str(image))), repeats)
-        return seconds, results[0]["count"], worker.peak_memory() / 1e9
+class WarmJob:
+    """Through a worker, as QGIS runs it. A call maps the images, each into a new file, and gives the seconds."""
+
+    def __init__(self, worker: WorkerSession, images: Sequence[Path], scratch: Path, **options: Any) -> None:
+        self._run, self._images = partial(worker.run, "map_landslides", device="cpu", **options), images
+        self._outputs = (f"{scratch}/{uuid.uuid4().hex}.gpkg" for _ in itertools.count())
+        self.polygons = self._run(input=str(images[0]), output=next(self._outputs))["count"]
+
+    def __call__(self) -> float:
+        return median_seconds(
+            lambda: [self._run(input=str(each), output=next(self._outputs)) for each in self._images], 1
+        )
 
 
 def process_seconds(*arguments: object) -> float:
@@ -76,61 +83,57 @@ def seconds_without_network(image: Path, scratch: Path) -> float:
         return median_seconds(partial(map_landslides, options, Progress()))
 
 
-def print_scenes(scenes: dict[str, Path], baseline: float, scratch: Path) -> None:
-    print("| 4096 px scene | Polygons | Warm | Baseline / warm | Peak memory | All but the network, of the baseline |")
-    print("|---|---|---|---|---|---|")
+def print_row(name: str, image: Path, baseline: Baseline, scratch: Path, **options: Any) -> None:
+    with closing(WorkerSession()) as worker:
+        job = WarmJob(worker, [image], scratch, **options)
+        ours, theirs = in_turns(job, partial(baseline.seconds, 34))
+        peak = worker.peak_memory() / 1e9
+    rest = "" if options else f"{seconds_without_network(image, scratch) / theirs:.0%}"
+    print(
+        f"| {name} | {job.polygons:,} | {ours:.2f} s | {theirs:.1f} s | {theirs / ours:.1f} | {peak:.2f} GB | {rest} |",
+        flush=True,
+    )
+
+
+def print_scenes(scenes: dict[str, Path], baseline: Baseline, scratch: Path) -> None:
+    print("| 4096 px scene | Polygons | Time | Baseline | Times faster | Peak memory | All but the network |")
+    print("|---|---|---|---|---|---|---|")
     for name, image in scenes.items():
-        seconds, count, peak = warm_seconds(image, scratch)
-        rest = seconds_without_network(image, scratch) / baseline
-        print(
-            f"| {name} | {count:,} | {seconds:.2f} s | {baseline / seconds:.1f} | {peak:.2f} GB | {rest:.0%} |",
-            flush=True,
-        )
-    for name, options in (("no second look", {"second_look": False}), ("full precision", {"exact": True})):
-        seconds, count, peak = warm_seconds(list(scenes.values())[-1], scratch, 1, **options)
-        print(
-            f"| The last, {name} | {count:,} | {seconds:.2f} s | {baseline / seconds:.1f} | {peak:.2f} GB | |",
-            flush=True,
-        )
+        print_row(name, image, baseline, scratch)
+    print_row("The last, --no-second-look", image, baseline, scratch, second_look=False)
+    print_row("The last, --exact", image, baseline, scratch, exact=True)
+    with mock.patch.dict(os.environ, PLAIN_LAPTOP):
+        print_row("Generated, with AVX2 alone", scenes["Generated"], baseline, scratch, exact=False)
 
 
-def train_unet(folder: Path) -> None:
+def train_unet(architecture: str, scratch: Path) -> str:
     """For half a minute, so that it is as sure of itself as a real one and draws real polygons."""
-    card = ModelCard("U-Net", "Unet", "tu-resnet18", [0.8], [0.8])
+    card = ModelCard(architecture, architecture, "tu-resnet18", [0.8], [0.8])
     tiles = [Tile(rgb, scars.astype(np.uint8), 0.8) for rgb, scars in map(partial(landslide_scene, 512), range(8))]
     torch.manual_seed(0)
     network, schedule = Segmenter(card, pretrained=True), Schedule(100, 4, 96, 2e-4, 5e-3, restyle=False)
     fit(network, Batches([TileGroup(tiles)], card.anchors, schedule, torch.device("cpu")), None, Progress())
-    save_segmenter(folder, card, network)
+    save_segmenter(scratch / architecture, card, network)
+    return str(scratch / architecture)
 
 
-def print_same_network(image: Path, geoai: Path | None, scratch: Path) -> None:
-    train_unet(scratch / "unet")
-    ours = warm_seconds(image, scratch, 1, model=str(scratch / "unet"))[0]
-    peers = {"ONNX Runtime on 100 windows": baseline_seconds(scratch, SMP_DECODER)}
-    peers |= {"geoai": geoai_seconds(geoai, image, scratch)} if geoai else {}
-    for name, seconds in peers.items():
-        print(
-            f"smp's ResNet-18 U-Net: {ours:.1f} s, against {seconds:.1f} s for {name}: {seconds / ours:.1f} times",
-            flush=True,
-        )
+def print_against_geoai(image: Path, geoai: Path, scratch: Path) -> None:
+    with closing(WorkerSession()) as worker:
+        job = WarmJob(worker, [image], scratch, model=train_unet("Unet", scratch))
+        ours, theirs = in_turns(job, partial(geoai_seconds, geoai, image, scratch), repeats=1)
+    print(f"smp's ResNet-18 U-Net: {ours:.1f} s, against {theirs:.1f} s for geoai: {theirs / ours:.1f} times faster")
 
 
-def print_small_jobs(scratch: Path) -> None:
-    command = (
-        "-m",
-        "aftermap.engine.cli",
-        "landslides",
-        scratch / "tile.tif",
-        "-o",
-        scratch / "cold.gpkg",
-        "--device",
-        "cpu",
-    )
+def print_cold_start(scratch: Path) -> None:
+    tile = save_scene(scratch / "tile.tif", landslide_scene(512)[0])
+    command = ("-m", "aftermap.engine.cli", "landslides", tile, "-o", scratch / "cold.gpkg", "--device", "cpu")
     cold, importing = process_seconds(*command), process_seconds("-c", "import segmentation_models_pytorch")
     print(
         f"The command on a 512 px tile, cold: {cold:.2f} s, {cold / importing:.2f} of importing smp ({importing:.2f} s)"
     )
+
+
+def print_batch(scratch: Path) -> None:
     rgb = landslide_scene(5120, seed=7)[0]
     tiles = [
         save_scene(
@@ -139,13 +142,9 @@ def print_small_jobs(scratch: Path) -> None:
         for y in range(0, 5120, 512)
         for x in range(0, 5120, 512)
     ]
-    whole = warm_seconds(save_scene(scratch / "whole.tif", rgb), scratch, 1)[0]
     with closing(WorkerSession()) as worker:
-        job = partial(worker.run, "map_landslides", device="cpu")
-        job(input=str(tiles[0]), output=str(scratch / "out.gpkg"))
-        batch = median_seconds(
-            lambda: [job(input=str(tile), output=str(tile.with_suffix(".gpkg"))) for tile in tiles], 1
-        )
+        jobs = (WarmJob(worker, images, scratch) for images in (tiles, [save_scene(scratch / "whole.tif", rgb)]))
+        batch, whole = in_turns(*jobs)
     print(
         f"100 tiles: {batch:.1f} s, {batch / whole:.1f} times the same pixels as one scene ({whole:.1f} s)", flush=True
     )
@@ -160,12 +159,12 @@ def print_orthophoto(scratch: Path) -> None:
             pass
         overview = anchored.read(out_shape=(3, side // 16, side // 16), resampling=rasterio.enums.Resampling.cubic)
     save_scene(scratch / "ortho.tif.ovr", np.moveaxis(overview, 0, -1))
-    (fine, count, _), (plain, expected, _) = (
-        warm_seconds(scratch / f"{name}.tif", scratch) for name in ("ortho", "anchored")
-    )
+    with closing(WorkerSession()) as worker:
+        jobs = [WarmJob(worker, [scratch / f"{name}.tif"], scratch) for name in ("ortho", "anchored")]
+        fine, plain = in_turns(*jobs)
     print(
         f"3 cm with overviews, {side:,} px: {fine:.2f} s, "
-        f"{fine / plain:.1f} times its anchored size ({count} and {expected} polygons)"
+        f"{fine / plain:.1f} times its anchored size ({jobs[0].polygons} and {jobs[1].polygons} polygons)"
     )
 
 
@@ -176,7 +175,6 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        save_scene(scratch / "tile.tif", landslide_scene(512)[0])
         rgb = landslide_scene(4096, seed=11)[0]
         scenes = {
             "Generated": save_scene(scratch / "sparse.tif", rgb),
@@ -189,12 +187,16 @@ def main() -> None:
             scenes["Hokkaido tiles side by side"] = save_scene(
                 scratch / "dense.tif", Data(arguments.data, "val").hokkaido_mosaic(8)
             )
-        baseline = baseline_seconds(scratch)
-        print(f"Baseline: {baseline:.1f} s on {os.cpu_count()} cores.\n")
+        baseline = Baseline(scratch)
+        print(f"On {os.cpu_count()} cores.\n")
         print_scenes(scenes, baseline, scratch)
-        print_small_jobs(scratch)
+        light_unet = train_unet(LIGHT_UNET, scratch)
+        print_row("Generated, the baseline's own network", scenes["Generated"], baseline, scratch, model=light_unet)
+        print_cold_start(scratch)
+        print_batch(scratch)
         print_orthophoto(scratch)
-        print_same_network(scenes["Generated"], arguments.geoai, scratch)
+        if arguments.geoai:
+            print_against_geoai(scenes["Generated"], arguments.geoai, scratch)
 
 
 if __name__ == "__main__":

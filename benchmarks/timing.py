@@ -29,6 +29,12 @@ def median_seconds(action: Callable[[], object], repeats: int = 3) -> float:
     return statistics.median(times)
 
 
+def in_turns(*timings: Callable[[], float], repeats: int = 3) -> list[float]:
+    """Each one's median. A shared computer's pace drifts, so what is to be compared takes turns."""
+    rounds = [[timing() for timing in timings] for _ in range(repeats)]
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
 def save_scene(path: Path, rgb: np.ndarray, **placing: object) -> Path:
     return write_raster(path, rgb, tiled=True, compress="deflate", **placing)  # type: ignore[arg-type]
 

@@ -125,17 +125,15 @@ def find_new_white(before: np.ndarray, after: np.ndarray, gsd: float) -> np.ndar
 
     With two dates, a white roof is told from them by having been pale before.
     """
-    small = [
-        cv2.resize(rgb, None, fx=gsd / CELL, fy=gsd / CELL, interpolation=cv2.INTER_AREA) for rgb in (before, after)
-    ]
-    (was, _), (level, grey) = map(_levels, small)
+    in_cells = functools.partial(cv2.resize, dsize=None, fx=gsd / CELL, fy=gsd / CELL, interpolation=cv2.INTER_AREA)
+    level, grey = _levels(in_cells(after))
     white = (grey & (level >= _PUFF_LEVEL)).view(np.uint8)
     cores = cv2.morphologyEx(white, cv2.MORPH_OPEN, _disc(_NARROWEST_PUFF), borderValue=0)
     if not cores.any():
         return None
     count, patches = cv2.connectedComponents(cores)
     sizes = np.maximum(np.bincount(patches.ravel(), minlength=count), 1)
-    mean = np.bincount(patches.ravel(), was.ravel(), count) / sizes
+    mean = np.bincount(patches.ravel(), _levels(in_cells(before))[0].ravel(), count) / sizes
     is_puff = (mean < _PALE) & (np.arange(count) > 0)
     puffs = _grown(is_puff[np.asarray(patches, int)], 2)
     return cv2.resize(puffs.view(np.uint8), after.shape[1::-1]).view(bool) if puffs.any() else None

@@ -25,23 +25,17 @@ class Runner:
         return self.backend.description
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it.
-
-        A landslide model's are its logits, and then those of its half-size view if that ran apart.
-        """
+        """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it."""
         if self.card.tiling.fixed:
             return [self._by_windows(pixels)]
         (outputs,) = self.backend([pixels])
         if self.card.task != "landslide":
             return outputs
-        if not self.card.half_size_view:
-            return [_resized(outputs[0], pixels)]
-        half_size = self.at_half_size(pixels)
-        return [_resized((outputs[0] + _resized(half_size, outputs[0])) / 2, pixels), half_size]
-
-    def at_half_size(self, pixels: np.ndarray) -> np.ndarray:
-        halved = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        return _resized(self.backend([halved])[0][0], halved)
+        (logits,) = outputs
+        if self.card.half_size_view:
+            halved = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            logits = (logits + _resized(self.backend([halved])[0][0], logits)) / 2
+        return [_resized(logits, pixels)]
 
     def _by_windows(self, pixels: np.ndarray) -> np.ndarray:
         """A block of several of the network's windows, as one batch."""

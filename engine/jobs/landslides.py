@@ -99,7 +99,7 @@ class MapOptions(AdaptationOptions):
     second_look: bool = option(
         Kind.BOOLEAN,
         "Look twice where unsure",
-        "Gives steadier outlines. Where there are many small landslides, it takes a third longer.",
+        "Gives steadier outlines. Where there are many small landslides, it takes up to twice as long.",
         True,
         advanced=True,
     )

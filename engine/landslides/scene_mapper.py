@@ -22,7 +22,7 @@ from ..ground import apply_affine
 from ..polygons import CAP, Outlines, Shapes, join, outline, outline_mask, with_rim
 from ..scene import Scene
 from ..score_raster import ScoreRaster, as_steps
-from .second_look import Looker
+from .second_look import look_again
 
 
 class MappedBlock(NamedTuple):
@@ -77,10 +77,9 @@ class SceneMapper:
             return _Answer(None, self.scene.met_cloud)
         method, runner = self.method, self.method.runner(self.progress)
         boundary = logit(method.threshold)
+        (logits,) = runner(rgb)
         if method.second_look and not method.model.card.tiling.fixed:
-            logits = Looker(rgb, block, runner, self.progress).steadied_logits(boundary)
-        else:
-            logits = runner(rgb)[0]
+            look_again(logits, boundary, rgb, block, runner, self.progress)
         logits, valid = (with_rim(array, block.window, block.core, self.grid.box) for array in (logits, valid))
         kept = as_steps(probability(logits[1:-1, 1:-1]), valid[1:-1, 1:-1]) if keeps_scores else None
         scores = logits - np.float32(boundary)

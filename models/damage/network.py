@@ -13,7 +13,7 @@ from ..pyramid import Pyramid, building, make_encoder, mixer
 
 
 class PairLogits(NamedTuple):
-    roofs: Tensor  # building, and building less its rim, for each pixel
+    roofs: Tensor  # building, and building less its rim, at a stride of 2
     damage: Tensor  # damaged or worse, and destroyed, at a stride of 4
     features: Tensor  # what the damage logits are a linear function of
     changes: Tensor  # at a stride of 16: how much the surroundings differ, and then how the place itself does
@@ -55,7 +55,7 @@ class PairNetwork(nn.Module):
             reduced = [(reduce(old), reduce(new)) for reduce, old, new in zip(self.reducers, before, after)]
         levels = [torch.cat([old, new, (old - new).abs()], 1) for old, new in reduced]
         features = self.comparer.merge([self.surroundings(levels[0]), *levels[1:]])
-        roofs = functional.interpolate(self.finder.head(self.finder.merge(before)), scale_factor=2.0, mode="bilinear")
+        roofs = self.finder.head(self.finder.merge(before))
         wider = functional.interpolate((reduced[0][0] - reduced[0][1]).abs().mean(1, keepdim=True), scale_factor=2.0)
         changes = torch.cat([wider, reduced[1][1] - reduced[1][0]], 1)
         return PairLogits(roofs, self.comparer.head(features), features, changes)

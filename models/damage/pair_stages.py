@@ -26,7 +26,7 @@ class PairStages:
 
     def find(self, view: View) -> list[Patch]:
         """Each roof pixel goes to the nearest core, so that touching roofs come apart."""
-        roof, core = view.through(self.runner)[0]
+        roof, core = (cv2.resize(each, view.before.shape[1::-1]) for each in view.through(self.runner)[0])
         # Training does not say what nodata is, and the network often takes it for a roof.
         roof = np.where(cv2.inRange(view.before, np.zeros(3), np.zeros(3)), np.float32(-1), roof)
         cores = (np.minimum(roof - _EDGE, core) > 0).view(np.uint8)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ..progress import Progress
@@ -56,7 +57,7 @@ class View:
     def through(self, runner: Runner) -> list[np.ndarray]:
         """A pair network's outputs, computed once however many stages read them."""
         if id(runner) not in self._outputs:
-            self._outputs[id(runner)] = runner(np.concatenate([self.before, self.after], axis=2))
+            self._outputs[id(runner)] = runner(cv2.merge([self.before, self.after]))
         return self._outputs[id(runner)]
 
 

@@ -21,7 +21,7 @@ RIM = 2  # pixels
 
 def roof_loss(logits: Tensor, batch: PairBatch) -> Tensor:
     """The second output leaves out each building's rim, which is what parts touching roofs."""
-    numbers = batch.numbers.float()
+    logits, numbers = functional.interpolate(logits, scale_factor=2.0, mode="bilinear"), batch.numbers.float()
     highest, lowest = (sign * functional.max_pool2d(sign * numbers, 2 * RIM + 1, 1, RIM) for sign in (1, -1))
     buildings = batch.kinds >= UNGRADED
     # With no ground to set them against, buildings alone would teach that everything is one.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from aftermap.engine.grid import Grid
-from aftermap.engine.landslides.second_look import Looker
+from aftermap.engine.landslides.second_look import look_again
 from aftermap.models.card import LIGHT_FPN, ModelCard, Tiling
 from aftermap.models.progress import Progress
 from aftermap.models.runners import Runner
@@ -29,7 +29,9 @@ def look(red, phase, half_size_view):
     card = ModelCard("", LIGHT_FPN, "", [1], [1], half_size_view=half_size_view)
     rgb = np.zeros((*window.shape, 3), np.uint8)
     rgb[..., 0] = red(*np.indices(window.shape))
-    logits = Looker(rgb, block, Runner(rippling, card), Progress()).steadied_logits(0)
+    runner = Runner(rippling, card)
+    (logits,) = runner(rgb)
+    look_again(logits, 0, rgb, block, runner, Progress())
     error = logits - (rgb[..., 0] / 16 - 8)
     return error[core.grown(1).within(window)], sum(seen) / window.area
 
@@ -48,12 +50,6 @@ def test_where_all_is_unsure_the_ripple_halves_for_one_more_pass(phase_x, phase_
     error, work = look(unsure_ramp, (phase_x, phase_y), False)
     assert np.abs(error).max() < 0.5 * RIPPLE
     assert work < 2
-
-
-def test_three_half_size_views_cancel_their_ripple_for_less_than_half_a_pass():
-    error, work = look(lambda *_: 128, (5, 9), True)
-    assert np.abs(error).max() == pytest.approx(RIPPLE / 2, rel=0.07)
-    assert work < 1.25 + 0.5
 
 
 def test_a_lone_unsure_patch_costs_one_cell():
