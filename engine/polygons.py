@@ -19,6 +19,8 @@ CAP = 6.0
 # And kept away from zero, where an outline would pinch to a point.
 _FLOOR = 0.05
 _TOLERANCE = 0.2
+# Tracing takes some 40 bytes a pixel, so a block is traced in parts of at most this side.
+_PART = 832
 
 
 class Shapes(NamedTuple):
@@ -56,6 +58,16 @@ def with_rim(array: np.ndarray, held: Box, core: Box, bounds: Box) -> np.ndarray
 
 def outline(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.ndarray] | None = None) -> Outlines:
     """Where `scores`, which has a rim, is positive. Each polygon gets the mean of `value_of` its scores."""
+    xs, ys = (
+        np.linspace(start, end, (end - start - 1) // _PART + 2).astype(int).tolist()
+        for start, end in (core[::2], core[1::2])
+    )
+    parts = [Box(left, top, right, bottom) for top, bottom in zip(ys, ys[1:]) for left, right in zip(xs, xs[1:])]
+    traced = [_trace(scores[part.grown(1).within(core.grown(1))], part, value_of) for part in parts]
+    return Outlines(*map(Shapes.of, zip(*traced)))
+
+
+def _trace(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.ndarray] | None) -> Outlines:
     inside = scores > 0
     if not inside.any():
         return Outlines(Shapes.of([]), Shapes.of([]))
@@ -93,7 +105,9 @@ def outline(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.n
 
 def outline_mask(mask: np.ndarray, core: Box) -> Outlines:
     """Along the pixels' edges. The mask has a rim."""
-    return outline(np.full((1, 1), CAP) if mask.all() else np.where(mask, np.float32(CAP), np.float32(-CAP)), core)
+    if mask.all():
+        return _trace(np.full((1, 1), CAP), core, None)
+    return outline(np.where(mask, np.float32(CAP), np.float32(-CAP)), core)
 
 
 def _lines_near(inside: np.ndarray, along: int) -> np.ndarray:

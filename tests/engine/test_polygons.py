@@ -64,6 +64,14 @@ def test_a_disc_over_many_blocks_is_one_round_polygon():
     assert polygon.length == pytest.approx(2 * np.pi * 30, rel=0.01)
 
 
+def test_a_block_that_is_traced_in_parts_gives_whole_polygons():
+    core, (rows, columns) = Box(7, 9, 1706, 910), np.mgrid[:903, :1701]
+    scores = (400 - np.hypot(rows - 450, columns - 850)).astype(np.float32)
+    (polygon,) = join([outline(scores, core)]).polygons
+    assert polygon.area == pytest.approx(np.pi * 400**2, rel=0.002)
+    assert polygon.centroid.coords[0] == pytest.approx((856.5, 458.5), abs=0.05)
+
+
 @pytest.mark.parametrize("block", [32, 96])
 def test_each_polygon_gets_its_own_mean_value(block):
     scores = np.full((96, 96), -3, np.float32)
