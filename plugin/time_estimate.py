@@ -14,7 +14,7 @@ from ..processing_provider.wording import number
 from .imagery import Measures
 
 LANDSLIDES, DAMAGE = "aftermap:map_landslides", "aftermap:assess_damage"
-_SECONDS_A_MEGAPIXEL = {LANDSLIDES: 0.2, DAMAGE: 0.35}
+_SECONDS_A_MEGAPIXEL = {LANDSLIDES: 0.2, DAMAGE: 0.45}
 _START_SECONDS, _ADAPT_SECONDS = 2, 60
 _DAMAGE_METRES = 0.5
 # Below this, a run's time is mostly the engine's start.

@@ -27,8 +27,8 @@ def look_again(
     """In place. `logits` and `rgb` cover the block's window, and outlines are drawn at the logit `boundary`."""
     core, window = block
     places = _unsure_cells((logits > boundary - _UNSURE_LOGIT) & (logits < boundary + _UNSURE_LOGIT), block)
-    if sum(_view(place, window).area for place in places) > _view(core, window).area:
-        places = [core]
+    if sum(_view(place, window).area for place in places) >= _view(core, window).area:
+        places = [core]  # No dearer, and it has no seams.
     for place in places:
         progress.check()
         view = _view(place, window)
