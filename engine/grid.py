@@ -12,9 +12,6 @@ from affine import Affine
 
 from ..models.card import STRIDE, Tiling
 
-# Windows reach at least this far past a scene's edge, since in training an edge is followed by nodata.
-_PAST_THE_EDGE = 8
-
 
 class Box(NamedTuple):
     """Pixels of a grid, right and bottom excluded. It may reach past the grid's edges."""
@@ -80,7 +77,8 @@ class Grid:
 
     def blocks(self, tiling: Tiling) -> Iterator[Block]:
         lattice = self.box.aligned(-self.phase[0], -self.phase[1])
-        bounds = self.box.grown(_PAST_THE_EDGE).aligned(lattice.left + STRIDE // 2, lattice.top + STRIDE // 2)
+        # Windows reach past the scene's edge, since in training an edge is followed by nodata.
+        bounds = lattice.grown(STRIDE // 2)
         for upper, lower in _spans(lattice.top, lattice.bottom, tiling):
             for start, end in _spans(lattice.left, lattice.right, tiling):
                 core = Box(start, upper, end, lower)

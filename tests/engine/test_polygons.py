@@ -93,8 +93,7 @@ def test_blocks_cover_a_grid_once_with_windows_on_the_lattice(width, height, pha
     covered = np.zeros((height, width), int)
     for core, window in grid.blocks(Tiling(128, 32, fixed).on("cuda" if on_gpu else "cpu")):
         covered[core.within(grid.box)] += 1
-        assert core.grown(32).clipped(grid.box).clipped(window) == core.grown(32).clipped(grid.box)
-        assert core.grown(8).clipped(window) == core.grown(8)
+        assert core.grown(32).clipped(window) == core.grown(32)
         assert not np.any((np.array(window) + grid.phase * 2 + 32) % STRIDE)
         assert not fixed or set(window.shape) <= ({192, 320, 448, 576} if on_gpu else {192})
     assert (covered == 1).all()

@@ -83,8 +83,9 @@ def test_auto_takes_the_best_device():
     assert pick_device("auto") == next(device for device in ("cuda", "mps", "cpu") if PRESENT[device])
 
 
-def test_the_papers_network_exports_faithfully(tmp_path):
-    card = replace(read_card(BUNDLED), architecture="Segformer", encoder="mit_b0")
+@pytest.mark.parametrize(("architecture", "encoder"), [("Segformer", "mit_b0"), ("LightUnet", "tu-resnet18")])
+def test_other_networks_export_faithfully(tmp_path, architecture, encoder):
+    card = replace(read_card(BUNDLED), architecture=architecture, encoder=encoder)
     torch.manual_seed(0)
     save_segmenter(tmp_path, card, Segmenter(card))
     rgb = landslide_scene(512)[0]
