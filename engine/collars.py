@@ -11,9 +11,13 @@ _FLAT = np.ones((9, 9), np.uint8)
 _FRINGE = np.ones((5, 5), np.uint8)
 
 
+def all_bands_within(rgb: np.ndarray, low: int, high: int) -> np.ndarray:
+    return cv2.inRange(rgb, np.full(3, low), np.full(3, high))
+
+
 def _flat(rgb: np.ndarray, valid: np.ndarray, low: int, high: int) -> np.ndarray | None:
     """Patches too large to be a shadow or a glint, with whatever of that colour joins them."""
-    matching = cv2.inRange(rgb, np.full(3, low), np.full(3, high)) & valid.view(np.uint8)
+    matching = all_bands_within(rgb, low, high) & valid.view(np.uint8)
     if cv2.countNonZero(matching) < _FLAT.size:
         return None
     seeds = cv2.erode(matching, _FLAT)

@@ -14,6 +14,8 @@ from ..models.errors import OutputError
 from .claims import CLAIM_FILE, claimed_folder, clear_abandoned
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".json": "GeoJSON"}
+# The key of a GeoPackage layer in which "fid" is one of the user's fields.
+ROW_NUMBER = "aftermap_row"
 
 
 class LayerPlace(NamedTuple):

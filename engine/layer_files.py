@@ -13,11 +13,11 @@ import pyproj
 import shapely
 from pyogrio.errors import DataLayerError
 
-from .destinations import DRIVERS
+from .destinations import DRIVERS, ROW_NUMBER
 from .fields import as_written, spare_name
 from .ground import reproject
 from .jobs.common import RESOURCES
-from .vectors import ROW_NUMBER, Layer, polygon_parts
+from .vectors import Layer, polygon_parts
 
 
 def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str) -> None:

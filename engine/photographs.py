@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import cv2
 import numpy as np
 
-from .collars import BLACK, WHITE
+from .collars import BLACK, WHITE, all_bands_within
 from .raster_reader import Values
 
 _GREY = "has the same values in every band, as a DEM, a hillshade, radar or a black and white image has"
@@ -23,7 +23,7 @@ def why_not_a_photograph(patches: Iterable[Values], to_bytes: Callable[[np.ndarr
     kinds, shades = [], []
     for colours, valid in patches:
         rgb = to_bytes(colours)
-        shown = valid & (_within(rgb, 0, BLACK) | _within(rgb, WHITE, 255) == 0)
+        shown = valid & (all_bands_within(rgb, 0, BLACK) | all_bands_within(rgb, WHITE, 255) == 0)
         if shown.sum() < _FEWEST_PIXELS:
             continue
         red, green, blue = colours[shown].T
@@ -42,10 +42,6 @@ def why_not_a_photograph(patches: Iterable[Values], to_bytes: Callable[[np.ndarr
     if _DRAWN in kinds:
         return _DRAWN if spread > _DRAWN_CONTRAST else None
     return _GREY if spread else None
-
-
-def _within(rgb: np.ndarray, low: int, high: int) -> np.ndarray:
-    return cv2.inRange(rgb, np.full(3, low), np.full(3, high))
 
 
 def _is_radar(colours: np.ndarray, shown: np.ndarray) -> bool:

@@ -15,13 +15,10 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.features import rasterize
 
 from ..models.errors import InputError
-from .destinations import LayerPlace
+from .destinations import ROW_NUMBER, LayerPlace
 from .fields import restore_column, shapefile_key, spare_name
 from .grid import Box
 from .ground import reproject
-
-# The key of a GeoPackage layer in which "fid" is one of the user's fields.
-ROW_NUMBER = "aftermap_row"
 
 
 class Layer(NamedTuple):

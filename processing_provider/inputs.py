@@ -18,6 +18,7 @@ from qgis.core import (
     QgsVectorFileWriter,
 )
 
+from ..engine.destinations import ROW_NUMBER
 from ..engine.options import Extent, Kind, Option, Raster
 from ..engine.sources import file_name, unreadable_raster
 from ..models.errors import Cancelled, InputError
@@ -25,8 +26,6 @@ from .remote_files import is_remote
 from .translation import tr
 from .web_layers import RemoteFile, Request, WebLayer
 from .web_tiles import PICTURES
-
-_ROW_NUMBER = "aftermap_row"
 
 
 def read_input(
@@ -131,12 +130,12 @@ def export_features(
     settings = QgsVectorFileWriter.SaveVectorOptions()
     settings.driverName = "GPKG"
     # A merged layer's own "fid" often repeats, and a field can be called "geom".
-    settings.layerOptions = [f"FID={_ROW_NUMBER}", "GEOMETRY_NAME=aftermap_shape", "SPATIAL_INDEX=NO"]
+    settings.layerOptions = [f"FID={ROW_NUMBER}", "GEOMETRY_NAME=aftermap_shape", "SPATIAL_INDEX=NO"]
     writer = QgsVectorFileWriter.create(
         str(path), source.fields(), source.wkbType(), source.sourceCrs(), context.transformContext(), settings
     )
     numeric = [index for index, field in enumerate(source.fields()) if field.isNumeric()]
-    row_number = source.fields().lookupField(_ROW_NUMBER)
+    row_number = source.fields().lookupField(ROW_NUMBER)
     try:
         for feature in source.getFeatures():
             if feedback.isCanceled():
