@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..engine.jobs.landslides import AdaptOptions
+from ..core.jobs.landslides import AdaptOptions
+from ..core.model_card import read_card
+from ..core.progress import Progress
 from ..engine.landslides.adapting import adapt_landslide_model
-from ..models.card import read_card
-from ..models.progress import Progress
 from ..recipes.data import PICTURE_GSDS, Data
 from . import looks
 from .accuracy import SETS

@@ -13,13 +13,13 @@ import shapely
 from affine import Affine
 from rasterio.features import shapes
 
-from ..engine.grid import Box
-from ..engine.ground import apply_affine
-from ..engine.jobs.landslides import MapOptions
+from ..core.jobs.landslides import MapOptions
+from ..core.progress import Progress
 from ..engine.landslides.mapping import map_landslides
-from ..engine.scene import Scene
-from ..engine.vectors import read_layer
-from ..models.progress import Progress
+from ..engine.raster.grid import Box
+from ..engine.raster.ground import apply_affine
+from ..engine.raster.scene import Scene
+from ..engine.vector.layers import read_layer
 from ..recipes.data import PICTURE_GSDS, Data
 from ..tools.synthetic import placed, write_raster
 from .looks import recolour

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.jobs import damage
+from ..core.progress import Progress
 from ..engine.damage.evaluation import Tally
 from ..engine.dispatch import run_job
-from ..engine.jobs import damage
-from ..engine.overlaps import shown
+from ..engine.vector.overlaps import shown
 from ..models.damage.measures import f1
 from ..models.damage.tiles import INTACT, UNGRADED
-from ..models.progress import Progress
 from ..recipes.damage import LEFT_OUT
 from ..recipes.data import Data, XbdPair
 from .damage_cases import altered, as_one_pair, run_pair, sampled, save_footprints

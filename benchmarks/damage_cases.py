@@ -14,15 +14,15 @@ import pyproj
 import rasterio
 from affine import Affine
 
+from ..core.destinations import LayerPlace
+from ..core.jobs import JOBS
+from ..core.progress import Progress
 from ..engine.damage.evaluation import Tally, in_common_metres, tally
-from ..engine.destinations import LayerPlace
 from ..engine.dispatch import run_job
-from ..engine.ground import apply_affine
-from ..engine.jobs import JOBS
-from ..engine.outputs import Result, write_results
-from ..engine.scene import Scene
-from ..engine.vectors import Layer, read_layer
-from ..models.progress import Progress
+from ..engine.output.outputs import Result, write_results
+from ..engine.raster.ground import apply_affine
+from ..engine.raster.scene import Scene
+from ..engine.vector.layers import Layer, read_layer
 from ..recipes.data import XbdPair
 from ..tools.synthetic import UTM, write_raster
 from .looks import recolour

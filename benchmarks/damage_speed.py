@@ -14,14 +14,14 @@ import shapely
 import torch
 import transformers
 
+from ..core.progress import Progress
 from ..engine.damage.pair import Pair
 from ..engine.damage.plan import Plan, split_list
-from ..engine.scene import Scene
-from ..engine.vectors import read_layer
-from ..models.damage.foundation import crop_around, open_pretrained
-from ..models.damage.hub import locate
-from ..models.damage.prompts import MARGIN, VisionLanguage
-from ..models.progress import Progress
+from ..engine.raster.scene import Scene
+from ..engine.vector.layers import read_layer
+from ..models.damage.ubdd.foundation import crop_around, open_pretrained
+from ..models.damage.ubdd.hub import locate
+from ..models.damage.ubdd.prompts import MARGIN, VisionLanguage
 from ..recipes.data import Data, XbdPair
 from ..tools.worker_session import WorkerSession
 from .damage_cases import save_footprints

@@ -9,9 +9,9 @@ import numpy as np
 import pyproj
 import shapely
 
-from ..engine.ground import apply_affine
-from ..engine.layer_files import write_layer
-from ..engine.vectors import Layer
+from ..engine.output.layer_files import write_layer
+from ..engine.raster.ground import apply_affine
+from ..engine.vector.layers import Layer
 from ..tools.scenery import landslide_scene
 from ..tools.synthetic import UTM, placed
 from ..tools.town import town_pair

@@ -16,9 +16,9 @@ from typing import Any, Callable
 from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingFeedback
 
 from .. import classFactory
-from ..engine.jobs import JOBS
-from ..engine.options import Job
-from ..processing_provider.worker_client import WORKERS
+from ..core.jobs import JOBS
+from ..core.options import Job
+from ..processing_provider.worker.client import WORKERS
 
 _MAPPING = {"PRE": "{folder}/pre-{side}.tif", "POST": "{folder}/post-{side}.tif"}
 _HILLS, _SCARS = "{folder}/hills-{side}.tif", "{folder}/scars-{side}.gpkg"

@@ -18,7 +18,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.vrt import WarpedVRT
 
-from ..engine.ground import apply_affine, reproject
+from ..engine.raster.ground import apply_affine, reproject
 from ..tools.synthetic import UTM, placed, write_raster
 
 

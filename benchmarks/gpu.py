@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..core.jobs import JOBS
+from ..core.progress import Progress
 from ..engine.dispatch import run_job
-from ..engine.jobs import JOBS
 from ..models.landslide.network import Segmenter
-from ..models.landslide.self_training import PRESETS, Material, self_train
+from ..models.landslide.scalar.self_training import PRESETS, AdaptationData, self_train
 from ..models.landslide.tiles import Tile
-from ..models.progress import Progress
 from ..tools.scenery import landslide_scene
 from ..tools.synthetic import placed
 from ..tools.town import town_pair
@@ -44,7 +44,7 @@ def print_adaptation(network: Segmenter) -> None:
     paper, times = PRESETS["paper"], []
     preset = replace(paper, epochs=1, steps=_TIMED_STEPS + 30, warm_up=0)
     clock = Progress(on_percent=lambda _: times.append(time.perf_counter()))
-    (epoch,) = self_train(network.cuda(), Material(target, 1, source), preset, "loc", 0, clock)
+    (epoch,) = self_train(network.cuda(), AdaptationData(target, 1, source), preset, "loc", 0, clock)
     if epoch.rule.boundary is None:
         raise RuntimeError("The teacher gave no labels, so the steps were not whole ones.")
     step = (times[-1] - times[-1 - _TIMED_STEPS]) / _TIMED_STEPS

@@ -14,18 +14,18 @@ import pyproj
 import rasterio
 import shapely
 
+from ..core.jobs.damage import AssessOptions
+from ..core.jobs.landslides import MapOptions
+from ..core.options import Raster
+from ..core.progress import Progress
 from ..engine.damage.mapping import assess_damage
-from ..engine.grid import Box
-from ..engine.ground import apply_affine
-from ..engine.jobs.damage import AssessOptions
-from ..engine.jobs.landslides import MapOptions
 from ..engine.landslides.anchoring import open_model
 from ..engine.landslides.mapping import map_landslides
-from ..engine.layer_files import write_layer
-from ..engine.options import Raster
-from ..engine.scene import Scene, open_scene
-from ..engine.vectors import Layer, read_layer
-from ..models.progress import Progress
+from ..engine.output.layer_files import write_layer
+from ..engine.raster.grid import Box
+from ..engine.raster.ground import apply_affine
+from ..engine.raster.scene import Scene, open_scene
+from ..engine.vector.layers import Layer, read_layer
 from ..recipes.data import PICTURE_GSDS, Data, XbdPair
 from ..tools.scenery import with_cloud
 from ..tools.synthetic import placed, write_raster

@@ -12,8 +12,8 @@ import numpy as np
 import pyproj
 import shapely
 
-from ..engine.ground import apply_affine
-from ..engine.vectors import Layer
+from ..engine.raster.ground import apply_affine
+from ..engine.vector.layers import Layer
 from ..tools.scenery import landslide_scene
 from ..tools.synthetic import UTM, placed
 from ..tools.town import town_pair

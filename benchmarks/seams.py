@@ -9,11 +9,11 @@ import shapely
 import shapely.affinity
 from affine import Affine
 
-from ..engine.ground import apply_affine
+from ..core.progress import Progress
 from ..engine.landslides.anchoring import open_model
-from ..models.backends import TorchBackend
-from ..models.progress import Progress
-from ..models.runners import Runner, load_runner
+from ..engine.raster.ground import apply_affine
+from ..models.runtime.backends import TorchBackend
+from ..models.runtime.runners import Runner, load_runner
 from ..tools.synthetic import placed, write_raster
 from .cases import run_mapping
 

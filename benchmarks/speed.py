@@ -22,15 +22,15 @@ import rasterio
 import torch
 from affine import Affine
 
-from ..engine.jobs.landslides import MapOptions
+from ..core.jobs.landslides import MapOptions
+from ..core.model_card import LIGHT_UNET, ModelCard
+from ..core.progress import Progress
 from ..engine.landslides.mapping import map_landslides
 from ..engine.landslides.scene_mapper import Method
-from ..models.card import LIGHT_UNET, ModelCard
 from ..models.landslide.network import Segmenter, save_segmenter
 from ..models.landslide.tiles import Tile, TileGroup
 from ..models.landslide.training import Batches
-from ..models.progress import Progress
-from ..models.training import Schedule, fit
+from ..models.training.loop import Schedule, fit
 from ..recipes.data import Data
 from ..tools.scenery import landslide_scene
 from ..tools.synthetic import placed

@@ -14,13 +14,13 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..models.errors import Cancelled
-from ..models.progress import Progress
-from .claims import claimed_folder, clear_abandoned
+from ..core.errors import Cancelled
+from ..core.jobs import JOBS
+from ..core.locks import claimed_folder, clear_abandoned
+from ..core.options import Kind, Option
+from ..core.progress import Progress
+from ..core.provenance import version
 from .dispatch import explain, run_job
-from .jobs import JOBS
-from .options import Kind, Option
-from .provenance import version
 
 _BY_KIND: dict[Kind, dict[str, Any]] = {
     Kind.RASTERS: {"nargs": "+", "metavar": "FILE"},

@@ -8,9 +8,9 @@ import os
 import traceback
 from typing import Any
 
-from ..models.errors import AftermapError, OutputError
-from ..models.progress import Progress
-from .options import Job, Options
+from ..core.errors import AftermapError, OutputError
+from ..core.options import Job, Options
+from ..core.progress import Progress
 
 _SETTINGS = {
     # GDAL's default cache is a twentieth of the computer's memory, and it fills.

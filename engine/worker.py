@@ -11,12 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..models.errors import Cancelled
-from ..models.progress import Progress
-from . import messages
-from .claims import PLACING, claimed, clear_abandoned
+from ..core import messages
+from ..core.errors import Cancelled
+from ..core.jobs import JOBS
+from ..core.locks import PLACING, claimed, clear_abandoned
+from ..core.progress import Progress
 from .dispatch import explain, run_job
-from .jobs import JOBS
 
 
 class Worker:

@@ -10,12 +10,12 @@ import timm
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .card import ModelCard
-from .errors import ModelError
+from ..core.errors import ModelError
+from ..core.model_card import ModelCard
 
 
 @contextmanager
-def building(card: ModelCard) -> Iterator[None]:
+def build_errors(card: ModelCard) -> Iterator[None]:
     """Around the making of a card's network, to turn its failures into sentences."""
     # timm reads "hf-hub:..." and "local-dir:..." as places to load from, which a model folder must not choose.
     if ":" in card.encoder:
@@ -41,7 +41,7 @@ def make_encoder(name: str, pretrained: bool) -> Any:
     return encoder
 
 
-def mixer(given: int, made: int, dilation: int = 1) -> nn.Sequential:
+def conv_bn_relu(given: int, made: int, dilation: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(given, made, 3, padding=dilation, dilation=dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(made), nn.ReLU())
 
@@ -57,7 +57,7 @@ class Pyramid(nn.Module):
         """Levels go from the coarsest to the finest."""
         super().__init__()
         self.laterals = nn.ModuleList(nn.Conv2d(given, width, 1) for given, width in zip(channels, widths))
-        self.mixers = nn.ModuleList(mixer(width, finer) for width, finer in zip(widths, widths[1:]))
+        self.mixers = nn.ModuleList(conv_bn_relu(width, finer) for width, finer in zip(widths, widths[1:]))
         self.head = nn.Conv2d(widths[-1], outputs, 1)
 
     def merge(self, levels: Sequence[Tensor]) -> Tensor:

@@ -8,9 +8,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from .card import WEIGHTS_FILE
-from .errors import ModelError
-from .optimiser import Network
+from ..core.errors import ModelError
+from ..core.model_card import WEIGHTS_FILE
+from .training.optimiser import Network
 
 
 def load_weights(folder: Path, network: Network) -> Network:

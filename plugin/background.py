@@ -9,7 +9,7 @@ from qgis.core import QgsApplication, QgsTask
 from qgis.PyQt import sip
 
 
-class Errand(QgsTask):
+class BackgroundTask(QgsTask):
     """Runs `work` in the background, then gives its result to `then`, unless it was stopped."""
 
     def __init__(self, work: Callable[[QgsTask], Any], then: Callable[[Any], None], title: str = "") -> None:

@@ -10,14 +10,14 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QAction, QDockWidget, QMenu
 
-from ..processing_provider.base_algorithm import icon_named
+from ..processing_provider.algorithms.base_algorithm import icon_named
 from ..processing_provider.translation import tr
 from .engine_setup import engine_actions
 from .forms import Forms
 
 if TYPE_CHECKING:
-    from .drop_panel import DropPanel
-    from .review_panel import ReviewPanel
+    from .review.panel import ReviewPanel
+    from .run.drop_panel import DropPanel
 
 
 class Desktop:
@@ -59,7 +59,7 @@ class Desktop:
 
     def show_drop_panel(self) -> DropPanel:
         if self._drop_panel is None:
-            from .drop_panel import DropPanel
+            from .run.drop_panel import DropPanel
 
             self._drop_panel = DropPanel(self._iface, QgsProject.instance(), self.review, self._forms.report)
             self._iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self._drop_panel)
@@ -68,7 +68,7 @@ class Desktop:
 
     def review(self, result: QgsVectorLayer | None = None) -> ReviewPanel:
         if self._review_panel is None:
-            from .review_panel import ReviewPanel
+            from .review.panel import ReviewPanel
 
             self._review_panel = ReviewPanel(self._iface, QgsProject.instance(), self._forms)
             self._iface.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self._review_panel)

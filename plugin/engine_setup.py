@@ -30,13 +30,13 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
-from ..models.errors import AftermapError
+from ..core.errors import AftermapError
 from ..processing_provider import settings
-from ..processing_provider.base_algorithm import icon_named
-from ..processing_provider.diagnostics import diagnostics
-from ..processing_provider.engine_pins import builds_here, disk_size, download_size, pins_for, size_text
-from ..processing_provider.interpreter import SIGNALS, engine_home, existing_interpreter
+from ..processing_provider.algorithms.base_algorithm import icon_named
+from ..processing_provider.install.engine_pins import builds_here, disk_size, download_size, pins_for, size_text
 from ..processing_provider.translation import tr
+from ..processing_provider.worker.diagnostics import diagnostics
+from ..processing_provider.worker.interpreter import SIGNALS, engine_home, existing_interpreter
 
 _NAME = "AftermapEngineSetup"
 

@@ -12,10 +12,10 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtWidgets import QDialog
 
-from ..processing_provider.results import ResultKind, find_after, find_analysed_area, find_before, result_kind
+from ..processing_provider.results.layers import ResultKind, find_after, find_analysed_area, find_before, result_kind
 from ..processing_provider.translation import tr
-from .notices import complain
-from .result_files import results_folder, unused_path
+from .run.result_files import results_folder, unused_path
+from .widgets.notices import show_error
 
 
 def training_inputs(result: QgsVectorLayer, project: QgsProject) -> tuple[str, dict[str, Any]]:
@@ -42,7 +42,7 @@ class Forms:
     def report(self, result: QgsVectorLayer | None = None) -> None:
         result = result or self.current_result()
         if result is None:
-            complain(self._iface, tr("There is no result to report on; map landslides or damage first."))
+            show_error(self._iface, tr("There is no result to report on; map landslides or damage first."))
             return
         file = Path(result.source().partition("|")[0])
         saved = result.providerType() == "ogr" and file.is_file()
@@ -65,7 +65,7 @@ class Forms:
         self._show(*training_inputs(result, QgsProject.instance()))
 
     def edit_layout(self) -> None:
-        from ..processing_provider.report_layout import editable_layout
+        from ..processing_provider.report.layout import editable_layout
 
         self._iface.openLayoutDesigner(editable_layout(QgsProject.instance()))
 

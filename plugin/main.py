@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import QgsApplication
 from qgis.PyQt.QtCore import QLocale, QTranslator
 
-from ..engine.jobs.common import RESOURCES
+from ..core.jobs.common import RESOURCES
+from ..processing_provider.algorithms.shipped_models import complete_models
 from ..processing_provider.provider import AftermapProvider
-from ..processing_provider.shipped_models import complete_models
 
 if TYPE_CHECKING:
     from .desktop import Desktop

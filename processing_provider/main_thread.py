@@ -9,7 +9,7 @@ from typing import Any
 from qgis.core import QgsFeedback
 from qgis.PyQt.QtCore import QObject, pyqtSignal, pyqtSlot
 
-from ..models.errors import Cancelled
+from ..core.errors import Cancelled
 
 
 class MainThread(QObject):

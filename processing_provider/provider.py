@@ -6,14 +6,14 @@ from processing.core.ProcessingConfig import ProcessingConfig, Setting
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from ..engine.jobs import JOBS
+from ..core.jobs import JOBS
 from . import settings
-from .algorithm import JobAlgorithm
-from .base_algorithm import icon_named
-from .engine_algorithms import ExportEngine, SetUpEngine
-from .shipped_models import shipped_models
-from .situation_report import SituationReport
-from .worker_client import WORKERS
+from .algorithms.base_algorithm import icon_named
+from .algorithms.engine_algorithms import ExportEngine, SetUpEngine
+from .algorithms.job_algorithm import JobAlgorithm
+from .algorithms.shipped_models import shipped_models
+from .algorithms.situation_report import SituationReport
+from .worker.client import WORKERS
 
 
 class AftermapProvider(QgsProcessingProvider):

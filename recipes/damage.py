@@ -9,13 +9,13 @@ from pathlib import Path
 
 import torch
 
-from ..models.card import PAIR_FPN, ModelCard
-from ..models.damage.network import PairNetwork
+from ..core.model_card import PAIR_FPN, ModelCard
+from ..core.progress import Progress
+from ..models.damage.siamese.network import PairNetwork
+from ..models.damage.siamese.training import PairTask
 from ..models.damage.tiles import PairGroup, PairTile
-from ..models.damage.training import PairLesson
-from ..models.devices import pick_device
-from ..models.progress import Progress
-from ..models.training import Schedule, fit
+from ..models.runtime.devices import pick_device
+from ..models.training.loop import Schedule, fit
 from ..models.weights import save_weights
 
 CARD = ModelCard(
@@ -52,7 +52,7 @@ def train(network: PairNetwork, tiles: Sequence[tuple[str, PairTile]], recipe: s
     groups = [PairGroup([tile for name, tile in tiles if name == event], SHARES[event]) for event in sorted(events)]
     output.mkdir(parents=True, exist_ok=True)
     checkpoint = output / "checkpoint.safetensors"
-    fit(network, PairLesson(groups, RECIPES[recipe], network.mean.device), checkpoint, Progress(log=print))
+    fit(network, PairTask(groups, RECIPES[recipe], network.mean.device), checkpoint, Progress(log=print))
     save_weights(output, network)
     replace(CARD, training={"recipe": recipe, **asdict(RECIPES[recipe])}).write(output)
     checkpoint.unlink(missing_ok=True)

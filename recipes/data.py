@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from ..core.progress import Progress
 from ..engine.damage.grades import read_kinds
 from ..engine.damage.pair import Pair
 from ..engine.damage.pair_tiles import pair_tile
-from ..engine.inventory import picture_tile, scene_tiles
-from ..engine.scene import Scene
-from ..engine.vectors import Layer, read_layer
+from ..engine.landslides.inventory import picture_tile, scene_tiles
+from ..engine.raster.scene import Scene
+from ..engine.vector.layers import Layer, read_layer
 from ..models.damage.tiles import PairTile
 from ..models.landslide.tiles import Tile
-from ..models.progress import Progress
 
 PICTURE_GSDS = {"bijie": 0.8, "hokkaido": 3.0}
 

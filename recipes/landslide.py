@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..engine.inventory import scene_tiles
-from ..engine.scene import Scene
-from ..models.card import LIGHT_FPN, ModelCard
-from ..models.devices import pick_device
+from ..core.model_card import LIGHT_FPN, ModelCard
+from ..core.progress import Progress
+from ..engine.landslides.inventory import scene_tiles
+from ..engine.raster.scene import Scene
 from ..models.landslide.network import Segmenter, save_segmenter
 from ..models.landslide.tiles import Tile, TileGroup
 from ..models.landslide.training import Batches, train
-from ..models.progress import Progress
-from ..models.training import Schedule
+from ..models.runtime.devices import pick_device
+from ..models.training.loop import Schedule
 from .data import Data
 
 CARD = ModelCard(

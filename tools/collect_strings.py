@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ..engine.jobs import JOBS
+from ..core.jobs import JOBS
 
 ROOT = Path(__file__).parents[1]
 

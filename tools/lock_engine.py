@@ -97,7 +97,7 @@ def main() -> None:
     # The other servers come first, so that a blocked one is found before the long wait.
     order = sorted(builds, key=lambda row: (row[0] == "packages", row[1].lower()))
     lines = [" ".join(map(str, (",".join(builds[row]), *row))).rstrip() + "\n" for row in order]
-    (ROOT / "processing_provider" / "engine_pins.txt").write_text(HEADER + "".join(lines), encoding="utf-8")
+    (ROOT / "processing_provider" / "install" / "engine_pins.txt").write_text(HEADER + "".join(lines), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ import sys
 import zipfile
 from pathlib import Path
 
-from ..engine.destinations import staged
+from ..core.destinations import staged
 
 ROOT = Path(__file__).parents[1]
 FILES = ("__init__.py", "launch.py", "metadata.txt", "requirements.txt", "LICENSE", "README.md", "CHANGELOG.md")
-FOLDERS = ("plugin", "processing_provider", "engine", "models", "resources", "docs")
+FOLDERS = ("core", "plugin", "processing_provider", "engine", "models", "resources", "docs")
 MOST_BYTES = 25_000_000  # the plugin site's limit
 
 

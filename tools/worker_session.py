@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ..engine import messages
+from ..core import messages
 
 
 class WorkerSession:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...models.damage.stages import Patch, View
-from ...models.errors import InputError
-from ...models.progress import Progress
-from ..block_runs import BlockRuns
-from ..grid import Block, Box
-from ..polygons import Outlines, Shapes, join, outline_mask, with_rim
-from .patches import as_patches, as_polygons
+from ...core.errors import InputError
+from ...core.progress import Progress
+from ...models.damage.stages import Instance, View
+from ..raster.grid import Block, Box
+from ..tiling.block_runs import BlockRuns
+from ..vector.polygons import Outlines, Shapes, join, outline_mask, with_rim
+from .instances import as_instances, as_polygons
 from .site import Site
 from .staging import StageLoader
 from .stitching import same_buildings, united
@@ -73,7 +73,7 @@ class Assessor:
         if self.site.footprints is not None:
             shapes = np.sort(self.site.footprints.query(block.core.polygon, "intersects"))
             polygons = self.site.footprints.geometries[shapes]
-            patches = as_patches(polygons, block.window)
+            patches = as_instances(polygons, block.window)
         else:
             patches = self._find(view, in_core, block.window)
             shapes = polygons = as_polygons(patches, block.window)
@@ -90,7 +90,7 @@ class Assessor:
             values[scored] = answer
         return Pieces(shapes, areas, areas * shares, np.array([patch.confidence for patch in patches]), values)
 
-    def _find(self, view: View, in_core: np.ndarray, window: Box) -> list[Patch]:
+    def _find(self, view: View, in_core: np.ndarray, window: Box) -> list[Instance]:
         found = self.loader.stages.find(view) if self.loader.stages.find else []
         boxes = shapely.box(*(np.reshape([patch.box for patch in found], (-1, 4)) + window[:2] * 2).T)
         wanted = shapely.STRtree(boxes).query(self.site.area, "intersects")
@@ -139,7 +139,7 @@ class Assessor:
         return buildings, confidences, values
 
 
-def _share_seen(patch: Patch, valid: np.ndarray, in_core: np.ndarray) -> float:
+def _share_seen(patch: Instance, valid: np.ndarray, in_core: np.ndarray) -> float:
     own = patch.mask & in_core[patch.place]
     own = own if own.any() else patch.mask
     return np.count_nonzero(own & valid[patch.place]) / np.count_nonzero(own)

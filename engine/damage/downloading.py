@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ...models.damage.hub import locate
-from ...models.damage.hub_models import folder_name
-from ...models.errors import OptionError
-from ...models.progress import Progress
-from ..destinations import staged, writing
-from ..jobs.damage import DownloadOptions
-from ..outputs import plan_outputs
+from ...core.destinations import staged, writing
+from ...core.errors import OptionError
+from ...core.jobs.damage import DownloadOptions
+from ...core.progress import Progress
+from ...models.damage.ubdd.hub import locate
+from ...models.damage.ubdd.hub_models import folder_name
+from ..output.outputs import plan_outputs
 from .plan import split_list
 
 

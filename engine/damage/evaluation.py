@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from ...core.errors import InputError
+from ...core.jobs.evaluate import DAMAGE_FIGURES, EvaluateOptions
+from ...core.progress import Progress
 from ...models.damage.measures import auc, f1
 from ...models.damage.tiles import DESTROYED, INTACT, UNGRADED
-from ...models.errors import InputError
-from ...models.progress import Progress
-from ..ground import Ground, reproject
-from ..jobs.evaluate import DAMAGE_FIGURES, EvaluateOptions
-from ..overlaps import MappedArea, areas_in_common, dissolved, ratio, shown
-from ..report import page, table, tag
-from ..vectors import Layer, mended_rows, read_polygon_layer
+from ..output.html_report import page, table, tag
+from ..raster.ground import Ground, reproject
+from ..vector.layers import Layer, mended_rows, read_polygon_layer
+from ..vector.overlaps import MappedArea, areas_in_common, dissolved, ratio, shown
 from .grades import field, read_kinds
 
 

@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 
+from ...core.errors import InputError
 from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, SLIGHT, UNGRADED
-from ...models.errors import InputError
-from ..vectors import Layer
+from ..vector.layers import Layer
 
 GRADE_FIELDS = ("damage_gra", "subtype", "damage", "grade", "main_damag")
 GRADES = ("Destroyed", "Damaged", "Possibly damaged", "No visible damage", "Not Analysed")

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from ...core.progress import Progress
+from ...core.reviews import is_reviewed
 from ...models.damage.adaptor import surest
 from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED, UNMAPPED, PairTile
-from ...models.progress import Progress
-from ..grid import Block
-from ..reviews import is_reviewed
-from ..vectors import Layer
+from ..raster.grid import Block
+from ..vector.layers import Layer
 from .assessor import Findings
 from .grades import field, read_kinds
 from .pair import Pair

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ...models.damage.adaptation import adapt
+from ...core.jobs.damage import AssessOptions, MapOptions, UbddOptions
+from ...core.progress import Progress
+from ...core.provenance import describe_run
+from ...core.reviews import unreviewed
+from ...models.damage.siamese.adaptation import adapt
 from ...models.damage.stages import DAMAGE, DESTRUCTION
-from ...models.devices import pick_device, runs_in_integers
 from ...models.logits import probability
-from ...models.progress import Progress
-from ..block_runs import BlockRuns
-from ..ground import reproject
-from ..jobs.damage import AssessOptions, MapOptions, UbddOptions
-from ..outputs import Result, plan_outputs, write_results
-from ..provenance import describe_run
-from ..reviews import unreviewed
-from ..vectors import Layer
+from ...models.runtime.devices import pick_device, uses_int8
+from ..output.outputs import Result, plan_outputs, write_results
+from ..raster.ground import reproject
+from ..tiling.block_runs import BlockRuns
+from ..vector.layers import Layer
 from .assessor import Assessor, Findings
 from .grades import GRADES, grade
+from .outlines import regularize_outlines
 from .plan import PAPER_PLAN, DamageModel, Plan, with_choices
 from .site import Site, open_site
 from .staging import StageLoader
-from .tidying import tidy
 
 SMALLEST_M2 = 10
 _PIXELS_A_BUILDING, _BYTES_A_BUILDING = 10_000, 400
@@ -55,7 +55,7 @@ def _map_damage(
         count = site.area.area / _PIXELS_A_BUILDING if site.layer is None else len(site.layer.geometries)
         places = plan_outputs(options, count * _BYTES_A_BUILDING)
         loader = StageLoader(plan, model, finds, options.device, progress.part(0, 0.05), options.exact)
-        blocks = site.blocks(runs_in_integers(model.card, pick_device(options.device), options.exact))
+        blocks = site.blocks(uses_int8(model.card, pick_device(options.device), options.exact))
         findings = Assessor(site, loader, None if adapts else 2, progress.part(0.05, 0.95)).assess(blocks, runs)
         site.pair.close()  # Frees GDAL's cache for the layers.
         facts = [site.description, *loader.facts]
@@ -114,7 +114,7 @@ def _areas(site: Site, shapes: np.ndarray) -> np.ndarray:
 def _building_layer(site: Site, findings: Findings, threshold: float, tidies: bool) -> Layer:
     crs, shapes = site.pair.after.crs, findings.buildings
     if site.layer is None:
-        shapes = tidy(shapes) if tidies else shapes
+        shapes = regularize_outlines(shapes) if tidies else shapes
         layer = Layer(site.pair.to_map(shapes), {}, crs)
     else:
         layer = Layer(reproject(site.layer.geometries, site.layer.crs, crs), site.layer.fields, crs)

@@ -10,17 +10,17 @@ import numpy as np
 import pyproj
 import shapely
 
-from ...models.card import Tiling
+from ...core.errors import InputError
+from ...core.model_card import Tiling
+from ...core.progress import Progress
 from ...models.damage.shift import estimate_shift
-from ...models.errors import InputError
-from ...models.progress import Progress
-from ..blocks import blocks_in
-from ..clouds import find_new_white
-from ..grid import Box
-from ..ground import apply_affine, reproject
-from ..journal import digest
-from ..scene import Pixels, Scene, check_placed_alike
-from ..vectors import burn, mended_polygons
+from ..raster.grid import Box
+from ..raster.ground import apply_affine, reproject
+from ..raster.masks.clouds import find_new_white
+from ..raster.scene import Pixels, Scene, check_placed_alike
+from ..tiling.blocks import blocks_in
+from ..tiling.journal import digest
+from ..vector.layers import mended_polygons, rasterize_box
 
 # In metres. A house is three or four pixels wide at the coarsest.
 COARSE, TOO_COARSE, LONGEST_SHIFT = 1.0, 2.5, 50.0
@@ -104,7 +104,7 @@ class Pair:
         if self.after.masks_cloud and (puffs := find_new_white(before.rgb, after.rgb, self.grid.gsd)) is not None:
             valid &= ~puffs
         if self._clouds is not None:
-            valid &= ~burn(self._clouds, box)
+            valid &= ~rasterize_box(self._clouds, box)
         if not valid.all():
             after = Pixels(cv2.copyTo(after.rgb, valid.view(np.uint8), before.rgb.copy()), valid)
         return PairPixels(before.rgb, after.rgb, valid, shift)

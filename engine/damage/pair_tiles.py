@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 from rasterio.features import rasterize
 
+from ...core.progress import Progress
 from ...models.damage.tiles import GROUND, NODATA, UNMAPPED, PairTile
-from ...models.progress import Progress
-from ..grid import Box
-from ..vectors import burn
+from ..raster.grid import Box
+from ..vector.layers import rasterize_box
 from .pair import Pair
 
 
@@ -23,6 +23,8 @@ def pair_tile(
     if len(nearby):
         shapes = zip(buildings.geometries[nearby], range(len(nearby)))
         rasterize(shapes, out=rows, transform=(1, 0, box.left, 0, 1, box.top))
-    background = np.where(pixels.valid, np.where(burn(shapely.STRtree([mapped]), box), GROUND, UNMAPPED), NODATA)
+    background = np.where(
+        pixels.valid, np.where(rasterize_box(shapely.STRtree([mapped]), box), GROUND, UNMAPPED), NODATA
+    )
     both = np.dstack([pixels.before, pixels.after]) * pixels.valid[..., None]
     return PairTile.of(both, background, rows, kinds[nearby])

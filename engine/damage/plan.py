@@ -6,12 +6,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ...models.card import PAIR_FPN, read_card
+from ...core.errors import OptionError
+from ...core.jobs.damage import BUNDLED_MODEL, StageOptions
+from ...core.model_card import PAIR_FPN, read_card
 from ...models.damage.adaptor import Adaptor
-from ...models.damage.hub_models import DEFAULTS, PAPER
-from ...models.errors import OptionError
-from ...models.portable import ModelFolder
-from ..jobs.damage import BUNDLED_MODEL, StageOptions
+from ...models.damage.ubdd.hub_models import DEFAULTS, PAPER
+from ...models.runtime.portable import ModelFolder
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from ...models.card import ModelCard, Tiling
-from ...models.errors import InputError
-from ...models.progress import Progress
-from ..blocks import area_of_interest, blocks_in
-from ..grid import Block
-from ..jobs.damage import PairOptions
-from ..journal import digest
-from ..scene import open_scene
-from ..vectors import Layer, mended_rows, read_polygon_layer, read_polygons
+from ...core.errors import InputError
+from ...core.jobs.damage import PairOptions
+from ...core.model_card import ModelCard, Tiling
+from ...core.progress import Progress
+from ..raster.grid import Block
+from ..raster.scene import open_scene
+from ..tiling.blocks import area_of_interest, blocks_in
+from ..tiling.journal import digest
+from ..vector.layers import Layer, mended_rows, read_polygon_layer, read_polygons
 from .pair import COARSE, Pair
 
 TILING = Tiling(1024, 96, fixed=False)
@@ -34,8 +34,8 @@ class Site:
     layer: Layer | None
     footprints: shapely.STRtree | None  # one for each row of the layer: valid, or None where the row has no polygon
 
-    def blocks(self, in_integers: bool = False) -> list[Block]:
-        tiling = _LARGE_TILING if self.area.area > _LARGE_PIXELS and not in_integers else TILING
+    def blocks(self, int8: bool = False) -> list[Block]:
+        tiling = _LARGE_TILING if self.area.area > _LARGE_PIXELS and not int8 else TILING
         if self.footprints is None:
             return blocks_in(self.pair.grid, tiling, self.area)
         blocks = blocks_in(self.pair.grid, tiling, self.pair.overlap)

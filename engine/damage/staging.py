@@ -7,18 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...models.card import model_label
-from ...models.damage.pair_stages import PairStages
+from ...core.model_card import model_label
+from ...core.progress import Progress
+from ...core.sources import file_name
+from ...models.damage.siamese.stages import PairStages
 from ...models.damage.stages import Finder, Outliner, Scorer, Stages, averaged
-from ...models.devices import pick_device
-from ...models.progress import Progress
-from ...models.runners import load_runner
-from ..journal import digest
-from ..sources import file_name
+from ...models.runtime.devices import pick_device
+from ...models.runtime.runners import load_runner
+from ..tiling.journal import digest
 from .plan import DamageModel, Plan, split_list
 
 if TYPE_CHECKING:
-    from ...models.damage.prompts import VisionLanguage
+    from ...models.damage.ubdd.prompts import VisionLanguage
 
 
 class StageLoader:
@@ -43,7 +43,7 @@ class StageLoader:
         return replace(self._plan, adaptor=None), adaptor, self._finds, self.facts, self._stamps
 
     def _locate(self, role: str, name: str) -> Path:
-        from ...models.damage.hub import locate
+        from ...models.damage.ubdd.hub import locate
 
         self.facts.append(f"{role}: {file_name(name) if Path(name).exists() else name}, on {self._device}.")
         path = locate(name, self._progress)
@@ -65,7 +65,7 @@ class StageLoader:
 
     @cached_property
     def _vision_language(self) -> VisionLanguage:
-        from ...models.damage.prompts import VisionLanguage
+        from ...models.damage.ubdd.prompts import VisionLanguage
 
         return VisionLanguage(self._locate("Vision-language model", self._plan.vision_language), self._device)
 
@@ -73,7 +73,7 @@ class StageLoader:
         plan = self._plan
         if plan.finder == "pair":
             return self._pair.find
-        from ...models.damage import detectors, prompts
+        from ...models.damage.ubdd import detectors, prompts
 
         if plan.finder == "detr":
             self._credit(self._model)
@@ -89,7 +89,7 @@ class StageLoader:
     def _outliner(self) -> Outliner | None:
         if not self._plan.uses_sam:
             return None
-        from ...models.damage.sam import Sam
+        from ...models.damage.ubdd.sam import Sam
 
         return Sam(self._locate("Outliner", self._plan.segmenter), self._device)
 
@@ -107,12 +107,12 @@ class StageLoader:
         return self._plan.adaptor.after(scorer)
 
     def _change_scorer(self) -> Scorer:
-        from ...models.damage.change import ChangeScorer
+        from ...models.damage.ubdd.change import ChangeScorer
 
         return ChangeScorer(self._locate("Change scorer", self._plan.features), self._device)
 
     def _prompt_scorer(self) -> Scorer:
-        from ...models.damage.prompts import PromptScorer
+        from ...models.damage.ubdd.prompts import PromptScorer
 
         plan = self._plan
         intact = split_list(plan.intact_prompts, "prompts for an intact building")

@@ -13,23 +13,23 @@ import numpy as np
 import shapely
 import torch
 
-from ...models.card import DETR, ModelCard, model_label
-from ...models.damage.detectors import PATCH
-from ...models.damage.hub import locate
-from ...models.damage.hub_models import DEFAULTS
+from ...core.errors import InputError
+from ...core.jobs.damage import TrainOptions
+from ...core.model_card import DETR, ModelCard, model_label
+from ...core.progress import Progress
 from ...models.damage.measures import auc
 from ...models.damage.stages import DAMAGE, DESTRUCTION, FEATURES
-from ...models.damage.students import DetrStudent, PairStudent, Student, train_adaptor
 from ...models.damage.tiles import INTACT, UNGRADED
-from ...models.devices import pick_device
-from ...models.errors import InputError
-from ...models.progress import Progress
-from ...models.training import fit
-from ..block_runs import BlockRuns
-from ..grid import Block
-from ..jobs.damage import TrainOptions
-from ..model_folders import new_model_folder
-from ..outputs import plan_outputs
+from ...models.damage.ubdd.detectors import PATCH
+from ...models.damage.ubdd.hub import locate
+from ...models.damage.ubdd.hub_models import DEFAULTS
+from ...models.damage.ubdd.students import DetrStudent, PairStudent, Student, train_adaptor
+from ...models.runtime.devices import pick_device
+from ...models.training.loop import fit
+from ..output.model_folders import new_model_folder
+from ..output.outputs import plan_outputs
+from ..raster.grid import Block
+from ..tiling.block_runs import BlockRuns
 from .assessor import Assessor, Findings
 from .labels import Labels, held_back, users_kinds, with_pseudo_labels
 from .plan import PAPER_PLAN, DamageModel, Plan, with_choices
@@ -164,7 +164,7 @@ def _teach(
 
     def train(round_labels: Labels, seed: int, part: Progress) -> None:
         tiles = round_labels.tiles(site.pair, sample.blocks, site.area, part)
-        fit(student.network, student.lesson(tiles, max(1, steps // 2), seed), None, part)
+        fit(student.network, student.task(tiles, max(1, steps // 2), seed), None, part)
         student.save(made.folder)
         made.card.write(made.folder)
 

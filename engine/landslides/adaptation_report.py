@@ -5,9 +5,9 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ...models.landslide.adaptation import Outcome
-from ...models.landslide.self_training import Epoch
-from ..report import Html, page, picture, table, tag
+from ...models.landslide.scalar.adaptation import Outcome
+from ...models.landslide.scalar.self_training import Epoch
+from ..output.html_report import Html, page, picture, table, tag
 
 _WIDTH, _HEIGHT, _BARS, _SAMPLES = 280, 110, 100, 6
 

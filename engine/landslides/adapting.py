@@ -15,27 +15,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from ...models.card import CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, Tiling, model_label
-from ...models.devices import pick_device
-from ...models.errors import InputError
-from ...models.landslide.adaptation import Outcome, adapt
-from ...models.landslide.anchors import nearest_anchor
-from ...models.landslide.chips import load_chips
+from ...core.anchors import nearest_anchor
+from ...core.destinations import write_text
+from ...core.errors import InputError
+from ...core.jobs.landslides import AdaptationOptions, AdaptOptions
+from ...core.model_card import CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, Tiling, model_label
+from ...core.progress import Progress
 from ...models.landslide.network import load_segmenter, save_segmenter
-from ...models.landslide.self_training import PRESETS, Material, Preset
+from ...models.landslide.scalar.adaptation import Outcome, adapt
+from ...models.landslide.scalar.chips import load_chips
+from ...models.landslide.scalar.self_training import PRESETS, AdaptationData, Preset
 from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, Tile, holds
-from ...models.progress import Progress
-from ..blocks import blocks_in
-from ..destinations import write_text
-from ..grid import Grid
-from ..jobs.landslides import AdaptationOptions, AdaptOptions
-from ..model_folders import REPORT_FILE, new_model_folder
-from ..outputs import plan_outputs
-from ..picture_folders import find_pictures
-from ..scene import Scene, open_scene
-from ..vectors import burn
+from ...models.runtime.devices import pick_device
+from ..output.model_folders import REPORT_FILE, new_model_folder
+from ..output.outputs import plan_outputs
+from ..raster.grid import Grid
+from ..raster.scene import Scene, open_scene
+from ..tiling.blocks import blocks_in
+from ..vector.layers import rasterize_box
 from .adaptation_report import adaptation_report
 from .anchoring import anchored_grid, open_model
+from .picture_folders import find_pictures
 
 # These keep the reading to seconds whatever a scene's size: source pixels for a tile, and tiles tried for one kept.
 _READ_BUDGET, _TRIES = 4_000_000, 20
@@ -98,7 +98,7 @@ def adapt_model(
     )
     progress.log(f"Adapting {summary}, on {device}.")
     network = load_segmenter(folder, card).to(device)
-    material = Material(tiles, gsd / anchor, source[held:], source[:held])
+    material = AdaptationData(tiles, gsd / anchor, source[held:], source[:held])
     outcome = adapt(network, material, preset, options.method, options.seed, options.guard, progress.part(0.05, 1))
     (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
     if outcome.adapted:
@@ -136,7 +136,7 @@ def _sample_tiles(targets: Sequence[Target], preset: Preset, seed: int, progress
         with scene:
             rgb, valid = scene.read(grid, box, progress)
         if area is not None:
-            valid = valid & burn(shapely.STRtree([area]), box)
+            valid = valid & rasterize_box(shapely.STRtree([area]), box)
         if valid.any():
             tiles.append(Tile(rgb * valid[..., None], np.where(valid, BACKGROUND, NODATA).astype(np.uint8), grid.gsd))
         progress.advance(len(tiles) / wanted)

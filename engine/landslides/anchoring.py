@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...models.card import ModelCard, read_card
-from ...models.errors import InputError
-from ...models.landslide.anchors import nearest_anchor, zoom_to_anchor
-from ...models.progress import Progress
-from ..grid import Grid
-from ..jobs.landslides import BUNDLED_MODEL
-from ..scene import Scene
+from ...core.anchors import nearest_anchor, zoom_to_anchor
+from ...core.errors import InputError
+from ...core.jobs.landslides import BUNDLED_MODEL
+from ...core.model_card import ModelCard, read_card
+from ...core.progress import Progress
+from ..raster.grid import Grid
+from ..raster.scene import Scene
 
 # In multiples of the coarsest anchor.
 COARSE, TOO_COARSE = 2, 5

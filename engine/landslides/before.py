@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ...models.errors import InputError
-from ..block_runs import BlockRuns
-from ..grid import Grid
-from ..ground import apply_affine, reproject
-from ..polygons import Shapes
-from ..scene import Scene, check_placed_alike
-from ..vectors import mended_polygons
+from ...core.errors import InputError
+from ..raster.grid import Grid
+from ..raster.ground import apply_affine, reproject
+from ..raster.scene import Scene, check_placed_alike
+from ..tiling.block_runs import BlockRuns
+from ..vector.layers import mended_polygons
+from ..vector.polygons import Shapes
 from .scene_mapper import SceneMapper
 
 # In anchored pixels: how far two dates' outlines of one scar may differ.

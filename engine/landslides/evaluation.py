@@ -9,17 +9,17 @@ import numpy as np
 import pyproj
 import shapely
 
-from ...models.card import Tiling
-from ...models.errors import InputError
-from ...models.progress import Progress
-from ..band import Band
-from ..grid import Grid
-from ..ground import Ground, apply_affine
-from ..jobs.evaluate import EVALUATE, SIZE_CLASSES, EvaluateOptions
-from ..options import Raster
-from ..overlaps import MappedArea, areas_in_common, clipped, covered, dissolved, ratio, shown
-from ..report import page, table, tag
-from ..vectors import burn, mended_polygons, read_polygon_layer, read_polygons
+from ...core.errors import InputError
+from ...core.jobs.evaluate import EVALUATE, SIZE_CLASSES, EvaluateOptions
+from ...core.model_card import Tiling
+from ...core.options import Raster
+from ...core.progress import Progress
+from ..output.html_report import page, table, tag
+from ..raster.band import Band
+from ..raster.grid import Grid
+from ..raster.ground import Ground, apply_affine
+from ..vector.layers import mended_polygons, rasterize_box, read_polygon_layer, read_polygons
+from ..vector.overlaps import MappedArea, areas_in_common, clipped, covered, dissolved, ratio, shown
 
 _SCORE_BINS = 4096
 
@@ -91,12 +91,14 @@ def average_precision(
         for index, (box, _) in enumerate(blocks):
             progress.advance(index / len(blocks))
             values = band.read(box)
-            counted = np.isfinite(values) & (mapped is None or burn(area, box))
+            counted = np.isfinite(values) & (mapped is None or rasterize_box(area, box))
             if ((values[counted] < 0) | (values[counted] > 1)).any():
                 raise InputError(
                     f"{band.name} has values outside 0 to 1; choose the probability raster that came with the result."
                 )
-            np.add.at(counts, (burn(truth, box)[counted].astype(int), (values[counted] * _SCORE_BINS).astype(int)), 1)
+            np.add.at(
+                counts, (rasterize_box(truth, box)[counted].astype(int), (values[counted] * _SCORE_BINS).astype(int)), 1
+            )
     if not counts[1].any():
         raise InputError(
             f"{band.name} covers no reference polygon; choose the probability raster that came with the result."

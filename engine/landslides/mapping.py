@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from ...models.card import ModelCard, model_label
-from ...models.devices import pick_device
-from ...models.errors import InputError
-from ...models.portable import ModelFolder
-from ...models.progress import Progress
-from ..block_runs import BlockRuns
-from ..blocks import area_of_interest
-from ..grid import Grid
-from ..ground import apply_affine
-from ..jobs.landslides import MapOptions
-from ..outputs import Result, plan_outputs, write_results
-from ..polygons import Shapes
-from ..provenance import describe_run
-from ..reviews import unreviewed
-from ..scene import Scene, open_scene
-from ..score_raster import BYTES_A_PIXEL, ScoreRaster
-from ..terrain import Terrain
-from ..vectors import Layer
+from ...core.errors import InputError
+from ...core.jobs.landslides import MapOptions
+from ...core.model_card import ModelCard, model_label
+from ...core.progress import Progress
+from ...core.provenance import describe_run
+from ...core.reviews import unreviewed
+from ...models.runtime.devices import pick_device
+from ...models.runtime.portable import ModelFolder
+from ..output.outputs import Result, plan_outputs, write_results
+from ..output.score_raster import BYTES_A_PIXEL, ScoreRaster
+from ..raster.grid import Grid
+from ..raster.ground import apply_affine
+from ..raster.scene import Scene, open_scene
+from ..raster.terrain import Terrain
+from ..tiling.block_runs import BlockRuns
+from ..tiling.blocks import area_of_interest
+from ..vector.layers import Layer
+from ..vector.polygons import Shapes
 from .anchoring import anchored_grid, open_model
 from .before import check_overlap, keep_new
 from .scene_mapper import Method, SceneMapper

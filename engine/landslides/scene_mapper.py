@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...models.card import Tiling, fingerprint
-from ...models.devices import pick_device, runs_in_integers
+from ...core.model_card import Tiling, fingerprint
+from ...core.progress import Progress
 from ...models.logits import logit, probability
-from ...models.portable import ModelFolder
-from ...models.progress import Progress
-from ...models.runners import Runner, load_runner
-from ..block_runs import BlockRuns
-from ..blocks import blocks_in
-from ..grid import Block, Box, Grid
-from ..ground import apply_affine
-from ..polygons import CAP, Outlines, Shapes, join, outline, outline_mask, with_rim
-from ..scene import Scene
-from ..score_raster import ScoreRaster, as_steps
+from ...models.runtime.devices import pick_device, uses_int8
+from ...models.runtime.portable import ModelFolder
+from ...models.runtime.runners import Runner, load_runner
+from ..output.score_raster import ScoreRaster, as_steps
+from ..raster.grid import Block, Box, Grid
+from ..raster.ground import apply_affine
+from ..raster.scene import Scene
+from ..tiling.block_runs import BlockRuns
+from ..tiling.blocks import blocks_in
+from ..vector.polygons import CAP, Outlines, Shapes, join, outline, outline_mask, with_rim
 from .second_look import look_again
 
 
@@ -58,7 +58,7 @@ class Method:
     @property
     def tiling(self) -> Tiling:
         card, device = self.model.card, pick_device(self.device)
-        return card.tiling.on(device, runs_in_integers(card, device, self.exact))
+        return card.tiling.on(device, uses_int8(card, device, self.exact))
 
     def runner(self, progress: Progress) -> Runner:
         return load_runner(self.model.folder, self.model.card, pick_device(self.device), progress, self.exact)

@@ -10,10 +10,10 @@ import itertools
 
 import numpy as np
 
-from ...models.card import STRIDE
-from ...models.progress import Progress
-from ...models.runners import Runner
-from ..grid import Block, Box
+from ...core.model_card import STRIDE
+from ...core.progress import Progress
+from ...models.runtime.runners import Runner
+from ..raster.grid import Block, Box
 
 _CELL = 256
 _UNSURE_LOGIT, _UNSURE_SHARE = 0.5, 0.01

@@ -9,22 +9,22 @@ from typing import Any
 
 import torch
 
-from ...models.cache import cache_folder
-from ...models.card import LIGHT_FPN, STRIDE, ModelCard, model_label
-from ...models.devices import pick_device
-from ...models.errors import InputError, OptionError
-from ...models.landslide.anchors import anchors_for
-from ...models.landslide.chips import save_chips
+from ...core.anchors import anchors_for
+from ...core.errors import InputError, OptionError
+from ...core.jobs.landslides import TrainOptions
+from ...core.model_card import LIGHT_FPN, STRIDE, ModelCard, model_label
+from ...core.progress import Progress
+from ...core.sources import file_name
 from ...models.landslide.network import Segmenter, load_segmenter, save_segmenter
+from ...models.landslide.scalar.chips import save_chips
 from ...models.landslide.scoring import pooled_iou
 from ...models.landslide.tiles import TileGroup
 from ...models.landslide.training import Batches, train
-from ...models.progress import Progress
-from ...models.training import Schedule
-from ..jobs.landslides import TrainOptions
-from ..model_folders import new_model_folder
-from ..outputs import plan_outputs
-from ..sources import file_name
+from ...models.runtime.cache import cache_folder
+from ...models.runtime.devices import pick_device
+from ...models.training.loop import Schedule
+from ..output.model_folders import new_model_folder
+from ..output.outputs import plan_outputs
 from .anchoring import TOO_COARSE, open_model
 from .training_set import TrainingSet, read_training_set
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...models.errors import InputError, OptionError
+from ...core.errors import InputError, OptionError
+from ...core.jobs.landslides import TrainOptions
+from ...core.progress import Progress
 from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, Tile, holds
-from ...models.progress import Progress
-from ..ground import reproject
-from ..inventory import scene_tiles
-from ..jobs.landslides import TrainOptions
-from ..picture_folders import find_pictures
-from ..scene import open_scene
-from ..vectors import mended_polygons, read_polygon_layer
+from ..raster.ground import reproject
+from ..raster.scene import open_scene
+from ..vector.layers import mended_polygons, read_polygon_layer
+from .inventory import scene_tiles
+from .picture_folders import find_pictures
 
 # Training holds every pixel, at each anchor, in about ten bytes.
 MOST_PIXELS = 10**9

@@ -12,9 +12,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from ..card import ADAPTOR_FILE
-from ..errors import ModelError
-from .stages import DAMAGE, FEATURES, Patch, Scorer, View
+from ...core.errors import ModelError
+from ...core.model_card import ADAPTOR_FILE
+from .stages import DAMAGE, FEATURES, Instance, Scorer, View
 
 SUREST = 0.1
 _SETTINGS = {"scorer", "vision_language", "features", "crop"}
@@ -40,7 +40,7 @@ class Adaptor:
         return features[:, 1] - features[:, 0]
 
     def after(self, scorer: Scorer) -> Scorer:
-        def score(view: View, patches: Sequence[Patch]) -> np.ndarray:
+        def score(view: View, patches: Sequence[Instance]) -> np.ndarray:
             answer = scorer(view, patches)
             answer[:, DAMAGE] = self.logits(answer[:, FEATURES])
             return answer

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..progress import Progress
-from ..runners import Runner
+from ...core.progress import Progress
+from ..runtime.runners import Runner
 
 
-class Patch(NamedTuple):
+class Instance(NamedTuple):
     """A building, as a mask at a place in a view."""
 
     left: int
@@ -32,17 +32,17 @@ class Patch(NamedTuple):
         return slice(top, bottom), slice(left, right)
 
     @classmethod
-    def of_box(cls, box: Sequence[float], shape: Sequence[int], confidence: float = 1.0) -> Patch:
+    def of_box(cls, box: Sequence[float], shape: Sequence[int], confidence: float = 1.0) -> Instance:
         """At least a pixel, and inside a view of that shape."""
         left, top = (min(max(0, math.floor(low)), side - 1) for low, side in zip(box[:2], shape[1::-1]))
         right, bottom = (min(math.ceil(high), side) for high, side in zip(box[2:], shape[1::-1]))
         return cls(left, top, np.ones((max(1, bottom - top), max(1, right - left)), bool), confidence)
 
-    def trimmed(self) -> Patch:
+    def trimmed(self) -> Instance:
         """The mask must not be empty."""
         rows, columns = (np.flatnonzero(self.mask.any(axis=axis)) for axis in (1, 0))
         mask = self.mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy()
-        return Patch(self.left + int(columns[0]), self.top + int(rows[0]), mask, self.confidence)
+        return Instance(self.left + int(columns[0]), self.top + int(rows[0]), mask, self.confidence)
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class View:
 DAMAGE, DESTRUCTION, FEATURES = 0, 1, slice(2, None)
 NEVER = -30.0  # the destruction logit of a scorer that does not tell that grade
 
-Finder = Callable[[View], list[Patch]]
-Outliner = Callable[[View, Sequence[Patch]], list[Patch]]
-Scorer = Callable[[View, Sequence[Patch]], np.ndarray]
+Finder = Callable[[View], list[Instance]]
+Outliner = Callable[[View, Sequence[Instance]], list[Instance]]
+Scorer = Callable[[View, Sequence[Instance]], np.ndarray]
 
 
 class Stages(NamedTuple):
@@ -83,7 +83,7 @@ def binary_answer(logits: np.ndarray, features: np.ndarray) -> np.ndarray:
 
 
 def averaged(*scorers: Scorer) -> Scorer:
-    def score(view: View, patches: Sequence[Patch]) -> np.ndarray:
+    def score(view: View, patches: Sequence[Instance]) -> np.ndarray:
         answers = [scorer(view, patches) for scorer in scorers]
         logits = np.mean([answer[:, DAMAGE] for answer in answers], axis=0)
         return binary_answer(logits, np.hstack([answer[:, FEATURES] for answer in answers]))

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..chance import Chance
-from ..looks import earth_colour, grey, jitter_colour, jitter_sharpness, mean_colour, plant_cover, soften
+from ..training.batch_rng import BatchRng
+from ..training.photometric import earth_colour, grey, jitter_colour, jitter_sharpness, mean_colour, plant_cover, soften
 from .sampler import Batch
 from .tiles import BACKGROUND, LANDSLIDE, NODATA
 
 
-def mosaic(batch: Batch, chance: Chance, hidden_joins: float = 0.75) -> Batch:
+def mosaic(batch: Batch, rng: BatchRng, hidden_joins: float = 0.75) -> Batch:
     """Fill nodata from other crops, mostly with no visible join: a small tile's frame gives its landslide away."""
-    filled, hidden = chance.happens(0.7), chance.happens(hidden_joins)
+    filled, hidden = rng.happens(0.7), rng.happens(hidden_joins)
     size = batch.rgb.shape[-1]
     for images, pixels in ((1, size // 2), (2, size // 4)):
         donor = batch.rolled(images, pixels)
@@ -40,7 +40,7 @@ def paste_landslides(batch: Batch, donor: Batch, chosen: Tensor) -> Batch:
     return Batch(rgb, batch.labels.masked_fill(pasted, LANDSLIDE))
 
 
-def _paint_scars(batch: Batch, chance: Chance) -> Batch:
+def _paint_scars(batch: Batch, rng: BatchRng) -> Batch:
     """Real landslides' outlines on other crops' vegetation, filled with any bare ground's look, up to plain white.
 
     A network otherwise learns each data set's texture, and misses a scar that a mapper knows by shape and contrast.
@@ -48,18 +48,16 @@ def _paint_scars(batch: Batch, chance: Chance) -> Batch:
     size = batch.rgb.shape[-1]
     donor, smooth = batch.rolled(4), soften(batch.rgb)
     outline = functional.avg_pool2d((donor.labels == LANDSLIDE).float(), 5, 1, 2) * (
-        1 + 0.22 * chance.field(size, (32, 64))
+        1 + 0.22 * rng.field(size, (32, 64))
     )
     overgrown = functional.interpolate(functional.avg_pool2d(plant_cover(smooth), 16), size, mode="bilinear")
-    cover = ((outline * (2 * overgrown).clamp(max=1) - 0.5) * chance.factor(1.2, 5) + 0.5).clamp(0, 1)
+    cover = ((outline * (2 * overgrown).clamp(max=1) - 0.5) * rng.factor(1.2, 5) + 0.5).clamp(0, 1)
     # A vast, plain patch is more often muddy water.
-    cover = cover * (chance.happens(0.3) & (cover.mean((2, 3), keepdim=True) < 0.3) & (batch.labels != NODATA))
+    cover = cover * (rng.happens(0.3) & (cover.mean((2, 3), keepdim=True) < 0.3) & (batch.labels != NODATA))
     relief = (grey(donor.rgb) + 0.1) / (grey(donor.rgb).mean((2, 3), keepdim=True) + 0.1)
-    grain = chance.field(size, (8, 16, 32, 64)) * chance.uniform(0, 0.15) + chance.normal(
-        1, size, size
-    ) * chance.uniform(0, 0.08)
-    brightness = (grey(smooth).mean((2, 3), keepdim=True) + 0.05) * chance.factor(1.2, 3.2)
-    ground = brightness * relief ** chance.uniform(0.1, 0.8) * grain.exp() * earth_colour(chance, 0) ** 0.7
+    grain = rng.field(size, (8, 16, 32, 64)) * rng.uniform(0, 0.15) + rng.normal(1, size, size) * rng.uniform(0, 0.08)
+    brightness = (grey(smooth).mean((2, 3), keepdim=True) + 0.05) * rng.factor(1.2, 3.2)
+    ground = brightness * relief ** rng.uniform(0.1, 0.8) * grain.exp() * earth_colour(rng, 0) ** 0.7
     return Batch(torch.lerp(batch.rgb, ground.clamp(max=1), cover), batch.labels.masked_fill(cover > 0.5, LANDSLIDE))
 
 
@@ -69,42 +67,42 @@ def _has_fresh_scars(batch: Batch) -> Tensor:
     return ((plant_cover(batch.rgb) - 0.5) * scars).sum((2, 3), keepdim=True) < 0
 
 
-def _overgrow(batch: Batch, chance: Chance) -> Batch:
+def _overgrow(batch: Batch, rng: BatchRng) -> Batch:
     """Scars turned to grass. The data has no smooth, sunlit, green slopes, and they pass for landslides."""
-    green = torch.cat([chance.uniform(0.75, 0.97), chance.uniform(1.1, 1.25), chance.uniform(0.7, 1.0)], 1)
-    grass = grey(batch.rgb) ** chance.uniform(0.7, 1) * green * chance.uniform(0.55, 0.9)
+    green = torch.cat([rng.uniform(0.75, 0.97), rng.uniform(1.1, 1.25), rng.uniform(0.7, 1.0)], 1)
+    grass = grey(batch.rgb) ** rng.uniform(0.7, 1) * green * rng.uniform(0.55, 0.9)
     grown = Batch(grass, batch.labels.masked_fill(batch.labels == LANDSLIDE, BACKGROUND))
-    return batch.where(chance.happens(0.05), grown)
+    return batch.where(rng.happens(0.05), grown)
 
 
-def _other_ground(batch: Batch, chance: Chance) -> Tensor:
+def _other_ground(batch: Batch, rng: BatchRng) -> Tensor:
     rgb = batch.rgb
     smooth = soften(rgb)
     plants = plant_cover(smooth)
-    dry_plants = grey(rgb) * earth_colour(chance, 0.05) * chance.factor(0.85, 1.3)
-    rgb = torch.lerp(rgb, dry_plants, plants * chance.happens(0.2) * chance.uniform(0.3, 0.9))
+    dry_plants = grey(rgb) * earth_colour(rng, 0.05) * rng.factor(0.85, 1.3)
+    rgb = torch.lerp(rgb, dry_plants, plants * rng.happens(0.2) * rng.uniform(0.3, 0.9))
     # All bare ground changes colour alike, so that colour alone does not make a landslide.
-    soil = grey(rgb) * earth_colour(chance, -0.08) * chance.factor(0.7, 1.3)
-    rgb = torch.lerp(rgb, soil, (1 - plants) * chance.happens(0.35) * chance.uniform(0.3, 1))
+    soil = grey(rgb) * earth_colour(rng, -0.08) * rng.factor(0.7, 1.3)
+    rgb = torch.lerp(rgb, soil, (1 - plants) * rng.happens(0.35) * rng.uniform(0.3, 1))
     # Wet scars are far darker than the data's. Only bright, bare parts dim, or shadows would pass for scars.
     bright = (grey(smooth) / grey(smooth).mean((2, 3), keepdim=True).clamp(min=0.05) - 0.8).clamp(0, 1)
     scars = soften((batch.labels == LANDSLIDE).float()) * (1 - plants) * bright
-    scar = grey(rgb) * earth_colour(chance, 0) * chance.factor(0.5, 1.0)
-    return torch.lerp(rgb, scar, scars * chance.happens(0.2))
+    scar = grey(rgb) * earth_colour(rng, 0) * rng.factor(0.5, 1.0)
+    return torch.lerp(rgb, scar, scars * rng.happens(0.2))
 
 
-def _other_weather(batch: Batch, chance: Chance) -> Batch:
+def _other_weather(batch: Batch, rng: BatchRng) -> Batch:
     size = batch.rgb.shape[-1]
-    relief = chance.field(size, (4, 8, 16))
-    relief = torch.where(chance.happens(0.5), relief, 1.6 - 2 * chance.field(size, (6, 12, 24, 48)).abs())  # ridges
-    rgb = batch.rgb * (relief * chance.happens(0.3) * chance.uniform(0, 0.3)).exp()
-    shadow = ((relief - 0.7) * 5).clamp(0, 1) * chance.happens(0.15)
-    rgb = rgb * (1 - shadow * chance.uniform(0.3, 0.9))
-    haze = chance.happens(0.3) * chance.uniform(0, 0.5) * (1 + 0.2 * relief)
-    rgb = torch.lerp(rgb, chance.uniform(0.45, 0.9) * chance.factor(0.92, 1.08, 3), haze.clamp(0, 0.7))
-    billows = chance.field(size, (4, 8, 16, 32, 64))
-    cloud = ((billows - chance.uniform(0.5, 1.6)) * chance.factor(0.5, 1.5)).clamp(0, 1) * chance.happens(0.08)
-    cloud_colour = (chance.uniform(0.5, 0.8) + 0.08 * billows) * chance.factor(0.97, 1.03, 3)
+    relief = rng.field(size, (4, 8, 16))
+    relief = torch.where(rng.happens(0.5), relief, 1.6 - 2 * rng.field(size, (6, 12, 24, 48)).abs())  # ridges
+    rgb = batch.rgb * (relief * rng.happens(0.3) * rng.uniform(0, 0.3)).exp()
+    shadow = ((relief - 0.7) * 5).clamp(0, 1) * rng.happens(0.15)
+    rgb = rgb * (1 - shadow * rng.uniform(0.3, 0.9))
+    haze = rng.happens(0.3) * rng.uniform(0, 0.5) * (1 + 0.2 * relief)
+    rgb = torch.lerp(rgb, rng.uniform(0.45, 0.9) * rng.factor(0.92, 1.08, 3), haze.clamp(0, 0.7))
+    billows = rng.field(size, (4, 8, 16, 32, 64))
+    cloud = ((billows - rng.uniform(0.5, 1.6)) * rng.factor(0.5, 1.5)).clamp(0, 1) * rng.happens(0.08)
+    cloud_colour = (rng.uniform(0.5, 0.8) + 0.08 * billows) * rng.factor(0.97, 1.03, 3)
     hidden = (cloud > 0.7) & (batch.labels != NODATA)
     return Batch(torch.lerp(rgb, cloud_colour, cloud), batch.labels.masked_fill(hidden, BACKGROUND))
 
@@ -113,17 +111,17 @@ def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
     return Batch(rgb.masked_fill(labels == NODATA, 0), labels)
 
 
-def disguise(batch: Batch, chance: Chance, restyle: bool = True) -> Batch:
+def augment(batch: Batch, rng: BatchRng, restyle: bool = True) -> Batch:
     """The whole chain, on all but a few crops. `restyle` trades fit to the data for reach beyond it."""
-    batch = mosaic(batch, chance) if restyle else mosaic(batch, chance, hidden_joins=0)
+    batch = mosaic(batch, rng) if restyle else mosaic(batch, rng, hidden_joins=0)
     donor = batch.rolled(3)
     if restyle:
-        changed = _paint_scars(paste_landslides(batch, donor, chance.happens(0.2) & _has_fresh_scars(donor)), chance)
+        changed = _paint_scars(paste_landslides(batch, donor, rng.happens(0.2) & _has_fresh_scars(donor)), rng)
     else:
-        changed = paste_landslides(batch, donor, chance.happens(0.08))
-    changed = _other_weather(_overgrow(Batch(_other_ground(changed, chance), changed.labels), chance), chance)
-    rgb = jitter_sharpness(jitter_colour(changed.rgb, changed.labels != NODATA, chance), chance)
+        changed = paste_landslides(batch, donor, rng.happens(0.08))
+    changed = _other_weather(_overgrow(Batch(_other_ground(changed, rng), changed.labels), rng), rng)
+    rgb = jitter_sharpness(jitter_colour(changed.rgb, changed.labels != NODATA, rng), rng)
     too_dark_to_tell = (soften(grey(rgb)) < 0.03) & (changed.labels == LANDSLIDE)
     return batch.where(
-        chance.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, BACKGROUND))
+        rng.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, BACKGROUND))
     )

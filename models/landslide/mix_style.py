@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor, nn
 
-from ..chance import Chance
+from ..training.batch_rng import BatchRng
 from .network import LightFPN, Segmenter
 
 
 @contextmanager
-def mixed_styles(network: Segmenter, chance: Chance) -> Iterator[None]:
+def mixed_styles(network: Segmenter, rng: BatchRng) -> Iterator[None]:
     def restyle(_module: nn.Module, _inputs: object, features: Tensor) -> Tensor:
         with torch.no_grad():
             spread, mean = (part.float() for part in torch.std_mean(features, (2, 3), keepdim=True))
-            amount = chance.happens(0.4) * chance.uniform()
+            amount = rng.happens(0.4) * rng.uniform()
             gain = ((spread.roll(5, 0) + 1e-3) / (spread + 1e-3)).clamp(0.4, 2.5) ** amount
             shift = torch.lerp(mean, mean.roll(5, 0), amount) - gain * mean
         return torch.addcmul(shift.to(features.dtype), features, gain.to(features.dtype))

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..card import LIGHT_FPN, LIGHT_UNET, NO_LEVELS, ModelCard
-from ..pyramid import Pyramid, building, make_encoder
+from ...core.model_card import LIGHT_FPN, LIGHT_UNET, NO_LEVELS, ModelCard
+from ..pyramid import Pyramid, build_errors, make_encoder
 from ..weights import load_weights, save_weights
 
 # Half of smp's widths.
@@ -82,7 +82,7 @@ class OnPixels(nn.Module):
 
 
 def _build(card: ModelCard, pretrained: bool) -> nn.Module:
-    with building(card):
+    with build_errors(card):
         if card.architecture == LIGHT_FPN:
             return LightFPN(card.encoder, pretrained)
         import segmentation_models_pytorch as smp  # Takes seconds, and the bundled model does without it.

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..chance import Chance
-from ..crops import CENTRES, CropCutter, draw_centres
+from ..training.batch_rng import BatchRng
+from ..training.crops import CENTRES, CropCutter, draw_centres
 from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile, TileGroup
 
 
@@ -45,7 +45,7 @@ class CropSampler:
         )
 
     def draw(
-        self, chance: Chance, size: int, warp_share: float = 0.0, zoom: float = 1.0, mirror_share: float = 0.0
+        self, rng: BatchRng, size: int, warp_share: float = 0.0, zoom: float = 1.0, mirror_share: float = 0.0
     ) -> Batch:
-        rgb, labels, outside = self._cutter.cut(chance, size, warp_share, zoom, mirror_share)
+        rgb, labels, outside = self._cutter.cut(rng, size, warp_share, zoom, mirror_share)
         return Batch(rgb, labels.masked_fill(outside, NODATA))

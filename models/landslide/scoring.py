@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ..card import STRIDE
-from ..losses import mask_loss
-from ..optimiser import mixed_precision
+from ...core.model_card import STRIDE
+from ..training.losses import mask_loss
+from ..training.optimiser import mixed_precision
 from .network import Segmenter
 from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .anchors import MOST_GROWTH, nearest_anchor, zoom_to_anchor
+from ...core.anchors import MOST_GROWTH, nearest_anchor, zoom_to_anchor
 
 # Only the first two count in a loss. Unmapped ground is seen but has no label; nodata is black.
 BACKGROUND, LANDSLIDE, UNMAPPED, NODATA = range(4)

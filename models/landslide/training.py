@@ -10,10 +10,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..chance import Chance
-from ..progress import Progress
-from ..training import Lesson, Schedule, fit
-from .augment import disguise
+from ...core.progress import Progress
+from ..training.batch_rng import BatchRng
+from ..training.loop import Schedule, TrainingTask, fit
+from .augment import augment
 from .mix_style import mixed_styles
 from .network import Segmenter
 from .sampler import Batch, CropSampler
@@ -21,7 +21,7 @@ from .scoring import pooled_iou, segmentation_loss
 from .tiles import Tile, TileGroup
 
 
-class Batches(Lesson[Segmenter]):
+class Batches(TrainingTask[Segmenter]):
     """Each step's disguised crops, from every tile at each anchor that it reaches."""
 
     def __init__(
@@ -35,17 +35,17 @@ class Batches(Lesson[Segmenter]):
         self.schedule, self.device = schedule, device
 
     def draw(self, step: int) -> Batch:
-        chance = Chance(self.schedule.seed, step, self.schedule.batch, self.device)
-        crops = self._sampler.draw(chance, self.schedule.crop, warp_share=0.7, zoom=1.6, mirror_share=0.3)
-        rgb, labels = disguise(crops, chance, self.schedule.restyle)
+        rng = BatchRng(self.schedule.seed, step, self.schedule.batch, self.device)
+        crops = self._sampler.draw(rng, self.schedule.crop, warp_share=0.7, zoom=1.6, mirror_share=0.3)
+        rgb, labels = augment(crops, rng, self.schedule.restyle)
         return Batch(rgb.contiguous(memory_format=torch.channels_last), labels)
 
     def pictures(self, step: int) -> Tensor:
         return self.draw(step).rgb
 
     def loss(self, network: Segmenter, step: int) -> Tensor:
-        batch, chance = self.draw(step), Chance(self.schedule.seed + 1, step, self.schedule.batch, self.device)
-        with mixed_styles(network, chance) if self.schedule.restyle else nullcontext():
+        batch, rng = self.draw(step), BatchRng(self.schedule.seed + 1, step, self.schedule.batch, self.device)
+        with mixed_styles(network, rng) if self.schedule.restyle else nullcontext():
             return segmentation_loss(network(batch.rgb), batch.labels)
 
 

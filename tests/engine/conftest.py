@@ -6,11 +6,11 @@ import pyproj
 import pytest
 import shapely
 from aftermap.benchmarks.cases import mask_polygons
+from aftermap.core.jobs import JOBS
+from aftermap.core.progress import Progress
 from aftermap.engine.dispatch import run_job
-from aftermap.engine.ground import reproject
-from aftermap.engine.jobs import JOBS
-from aftermap.engine.vectors import read_layer
-from aftermap.models.progress import Progress
+from aftermap.engine.raster.ground import reproject
+from aftermap.engine.vector.layers import read_layer
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.synthetic import UTM, placed, write_raster
 

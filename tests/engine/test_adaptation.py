@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from affine import Affine
 from aftermap.benchmarks.looks import recolour
-from aftermap.engine.jobs.landslides import BUNDLED_MODEL
-from aftermap.models.card import fingerprint, read_card
-from aftermap.models.errors import InputError
-from aftermap.models.landslide.chips import save_chips
-from aftermap.models.landslide.self_training import PRESETS
+from aftermap.core.errors import InputError
+from aftermap.core.jobs.landslides import BUNDLED_MODEL
+from aftermap.core.model_card import fingerprint, read_card
+from aftermap.models.landslide.scalar.chips import save_chips
+from aftermap.models.landslide.scalar.self_training import PRESETS
 from aftermap.models.landslide.tiles import Tile
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.synthetic import placed, write_raster

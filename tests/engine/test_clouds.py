@@ -5,11 +5,11 @@ import rasterio
 import shapely
 from aftermap.benchmarks.cases import mask_polygons
 from aftermap.benchmarks.looks import recolour
-from aftermap.engine.grid import Box
-from aftermap.engine.options import Raster
-from aftermap.engine.scene import open_scene
-from aftermap.models.errors import InputError
-from aftermap.models.progress import Progress
+from aftermap.core.errors import InputError
+from aftermap.core.options import Raster
+from aftermap.core.progress import Progress
+from aftermap.engine.raster.grid import Box
+from aftermap.engine.raster.scene import open_scene
 from aftermap.tools.scenery import with_cloud
 from aftermap.tools.synthetic import placed, write_raster
 from hypothesis import given

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import pytest
 import tomllib
-from aftermap.engine.provenance import version
+from aftermap.core.provenance import version
 from aftermap.tools.synthetic import write_raster
 
 ROOT = Path(__file__).parents[2]

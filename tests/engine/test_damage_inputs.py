@@ -8,9 +8,9 @@ import pyproj
 import pytest
 import shapely
 from aftermap.benchmarks.forms import FORMS, PLAIN
-from aftermap.engine.ground import apply_affine, reproject
-from aftermap.engine.vectors import read_layer
-from aftermap.models.errors import InputError, OutputError
+from aftermap.core.errors import InputError, OutputError
+from aftermap.engine.raster.ground import apply_affine, reproject
+from aftermap.engine.vector.layers import read_layer
 from aftermap.tools.scenery import with_cloud
 from aftermap.tools.synthetic import UTM, placed, write_raster
 from aftermap.tools.town import town_pair

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from aftermap.models.errors import InputError
+from aftermap.core.errors import InputError
 from aftermap.tools.synthetic import placed, write_raster
 
 

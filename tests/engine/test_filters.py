@@ -3,8 +3,8 @@ import pyproj
 import pytest
 import shapely
 from affine import Affine
-from aftermap.engine.options import Raster
-from aftermap.models.errors import InputError
+from aftermap.core.errors import InputError
+from aftermap.core.options import Raster
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.synthetic import UTM, placed, write_raster
 

@@ -42,7 +42,7 @@ def reachable(folder, lazy_beyond):
 
 @pytest.mark.parametrize(
     ("folder", "layers", "banned"),
-    [("models", {"models"}, GIS | QGIS), ("engine", {"engine", "models"}, QGIS)],
+    [("models", {"models", "core"}, GIS | QGIS), ("engine", {"engine", "models", "core"}, QGIS)],
 )
 def test_imports_run_one_way(folder, layers, banned):
     files, packages = reachable(folder, lazy_beyond=True)

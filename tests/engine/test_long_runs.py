@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from aftermap.engine import block_runs
+from aftermap.core.errors import Cancelled, InputError, OptionError, OutputError
+from aftermap.core.model_card import ModelCard, Tiling
+from aftermap.core.progress import Progress
 from aftermap.engine.damage import site
-from aftermap.engine.vectors import read_layer
-from aftermap.models.cache import cache_folder
-from aftermap.models.card import ModelCard, Tiling
-from aftermap.models.errors import Cancelled, InputError, OptionError, OutputError
-from aftermap.models.progress import Progress
+from aftermap.engine.tiling import block_runs
+from aftermap.engine.vector.layers import read_layer
+from aftermap.models.runtime.cache import cache_folder
 from aftermap.tools.synthetic import placed, write_raster
 from aftermap.tools.town import town_pair
 
@@ -135,7 +135,7 @@ def test_a_worker_that_cannot_see_the_imagery_says_so(job, cluster):
 
 
 def test_a_scheduler_that_does_not_answer_is_named(run, hills, tmp_path, monkeypatch):
-    monkeypatch.setattr("aftermap.engine.cluster._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("aftermap.engine.tiling.cluster._CONNECT_SECONDS", 0.3)
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,
         pytest.raises(OptionError, match="No Dask scheduler answers"),

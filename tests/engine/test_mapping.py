@@ -8,12 +8,12 @@ import rasterio
 import shapely
 import shapely.affinity
 from affine import Affine
-from aftermap.engine.ground import reproject
-from aftermap.engine.scene import Scene
-from aftermap.models.card import ModelCard, Tiling
-from aftermap.models.errors import Cancelled, InputError, OptionError
-from aftermap.models.landslide.anchors import nearest_anchor, zoom_to_anchor
-from aftermap.models.progress import Progress
+from aftermap.core.anchors import nearest_anchor, zoom_to_anchor
+from aftermap.core.errors import Cancelled, InputError, OptionError
+from aftermap.core.model_card import ModelCard, Tiling
+from aftermap.core.progress import Progress
+from aftermap.engine.raster.ground import reproject
+from aftermap.engine.raster.scene import Scene
 from aftermap.recipes.data import Data
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.synthetic import UTM, placed, write_raster

@@ -15,13 +15,13 @@ import numpy as np
 import pyogrio
 import pytest
 import rasterio.shutil
-from aftermap.engine.claims import claimed_folder, clear_abandoned
-from aftermap.engine.destinations import LayerPlace
-from aftermap.engine.jobs.landslides import MapOptions
-from aftermap.engine.outputs import Result, plan_outputs, write_results
-from aftermap.engine.vectors import read_layer
-from aftermap.models.errors import Cancelled, OutputError
-from aftermap.models.progress import Progress
+from aftermap.core.destinations import LayerPlace
+from aftermap.core.errors import Cancelled, OutputError
+from aftermap.core.jobs.landslides import MapOptions
+from aftermap.core.locks import claimed_folder, clear_abandoned
+from aftermap.core.progress import Progress
+from aftermap.engine.output.outputs import Result, plan_outputs, write_results
+from aftermap.engine.vector.layers import read_layer
 from aftermap.tools.synthetic import write_raster
 
 

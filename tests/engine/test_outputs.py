@@ -6,9 +6,9 @@ import pyogrio
 import pyproj
 import pytest
 import shapely
-from aftermap.engine import outputs
-from aftermap.engine.vectors import read_layer
-from aftermap.models.errors import OutputError
+from aftermap.core.errors import OutputError
+from aftermap.engine.output import outputs
+from aftermap.engine.vector.layers import read_layer
 from aftermap.tools.synthetic import UTM, write_raster
 
 

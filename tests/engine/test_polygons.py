@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import shapely
-from aftermap.engine.grid import Box, Grid
-from aftermap.engine.polygons import join, outline, with_rim
-from aftermap.engine.vectors import burn
-from aftermap.models.card import STRIDE, Tiling
+from aftermap.core.model_card import STRIDE, Tiling
+from aftermap.engine.raster.grid import Box, Grid
+from aftermap.engine.vector.layers import rasterize_box
+from aftermap.engine.vector.polygons import join, outline, with_rim
 from aftermap.tools.scenery import noise
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,7 +23,7 @@ def test_any_scores_give_valid_polygons_that_rasterise_back(seed, block, grain, 
     scores = noise(np.random.default_rng(seed), 96, grain) * steepness
     polygons = trace(scores, block).polygons
     assert shapely.is_valid(polygons).all()
-    wrong = burn(shapely.STRtree(polygons), BOUNDS) != (scores > 0)
+    wrong = rasterize_box(shapely.STRtree(polygons), BOUNDS) != (scores > 0)
     # Simplifying may carry an outline over a pixel centre that it all but touched.
     assert wrong.mean() < 0.04
     rows, columns = np.nonzero(wrong)
@@ -37,7 +37,7 @@ def test_a_few_scattered_patches_are_each_traced_in_place(seed, block):
     scores = np.full((96, 96), -1, np.float32)
     scores[tuple(np.random.default_rng(seed).integers(0, 96, (2, 6)))] = 2
     shapes = trace(scores, block, lambda inside: inside)
-    assert (burn(shapely.STRtree(shapes.polygons), BOUNDS) == (scores > 0)).all()
+    assert (rasterize_box(shapely.STRtree(shapes.polygons), BOUNDS) == (scores > 0)).all()
     assert shapely.area(shapes.polygons).sum() < 6 * 1.5
     assert shapes.values == pytest.approx(2)
 

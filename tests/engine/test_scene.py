@@ -9,12 +9,12 @@ import shapely
 from affine import Affine
 from aftermap.benchmarks.forms import FORMS
 from aftermap.benchmarks.looks import recolour
-from aftermap.engine.grid import Box
-from aftermap.engine.ground import apply_affine
-from aftermap.engine.options import Raster
-from aftermap.engine.scene import Scene, open_scene
-from aftermap.models.errors import InputError
-from aftermap.models.progress import Progress
+from aftermap.core.errors import InputError
+from aftermap.core.options import Raster
+from aftermap.core.progress import Progress
+from aftermap.engine.raster.grid import Box
+from aftermap.engine.raster.ground import apply_affine
+from aftermap.engine.raster.scene import Scene, open_scene
 from aftermap.tools.scenery import noise, with_cloud
 from aftermap.tools.synthetic import UTM, placed, write_raster
 from rasterio.control import GroundControlPoint

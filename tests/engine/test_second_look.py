@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from aftermap.engine.grid import Grid
+from aftermap.core.model_card import LIGHT_FPN, ModelCard, Tiling
+from aftermap.core.progress import Progress
 from aftermap.engine.landslides.second_look import look_again
-from aftermap.models.card import LIGHT_FPN, ModelCard, Tiling
-from aftermap.models.progress import Progress
-from aftermap.models.runners import Runner
+from aftermap.engine.raster.grid import Grid
+from aftermap.models.runtime.runners import Runner
 from hypothesis import given
 from hypothesis import strategies as st
 

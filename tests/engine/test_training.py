@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import shapely
 from aftermap.benchmarks.cases import mask_polygons
-from aftermap.engine.jobs.landslides import BUNDLED_MODEL, TrainOptions
+from aftermap.core.errors import AftermapError, Cancelled
+from aftermap.core.jobs.landslides import BUNDLED_MODEL, TrainOptions
+from aftermap.core.model_card import read_card
+from aftermap.core.progress import Progress
 from aftermap.engine.landslides.training_set import read_training_set
-from aftermap.models.card import read_card
-from aftermap.models.errors import AftermapError, Cancelled
-from aftermap.models.landslide.chips import load_chips
-from aftermap.models.progress import Progress
+from aftermap.models.landslide.scalar.chips import load_chips
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.synthetic import placed, write_raster
 

@@ -8,9 +8,9 @@ import pyproj
 import pytest
 import shapely
 from aftermap.benchmarks.forms import FORMS
-from aftermap.engine.ground import reproject
-from aftermap.engine.vectors import read_polygons
-from aftermap.models.errors import InputError
+from aftermap.core.errors import InputError
+from aftermap.engine.raster.ground import reproject
+from aftermap.engine.vector.layers import read_polygons
 from aftermap.tools.synthetic import UTM
 
 X, Y = 480_100, 2_999_600

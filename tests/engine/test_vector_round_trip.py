@@ -9,9 +9,9 @@ import pyogrio
 import pyproj
 import pytest
 import shapely
-from aftermap.engine.destinations import LayerPlace
-from aftermap.engine.outputs import Result, write_results
-from aftermap.engine.vectors import Layer, read_layer
+from aftermap.core.destinations import LayerPlace
+from aftermap.engine.output.outputs import Result, write_results
+from aftermap.engine.vector.layers import Layer, read_layer
 from aftermap.tools.synthetic import UTM
 
 SQUARE, PAIR = shapely.box(0, 0, 9, 9), shapely.MultiPolygon([shapely.box(20, 0, 29, 9), shapely.box(40, 0, 49, 9)])

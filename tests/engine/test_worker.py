@@ -2,7 +2,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from aftermap.engine import messages
+from aftermap.core import messages
 from aftermap.tools.synthetic import write_raster
 from aftermap.tools.worker_session import WorkerSession
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from aftermap import classFactory
-from aftermap.models.damage.hub_models import DEFAULTS, folder_name
+from aftermap.models.damage.ubdd.hub_models import DEFAULTS, folder_name
 from aftermap.tests.in_qgis.engine_mirror import card, home, mirror, published, servers  # noqa: F401
 from osgeo import gdal
 from qgis.core import (

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from aftermap.processing_provider import engine_pins
+from aftermap.processing_provider.install import engine_pins
 
 ROOT = Path(__file__).parents[2]
 UV = Path(os.environ["AFTERMAP_PYTHON"]).with_name("uv")

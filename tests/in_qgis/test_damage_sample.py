@@ -2,7 +2,7 @@ import random
 from functools import cache
 
 import pytest
-from aftermap.processing_provider.damage_sample import Sampled, Ticket, draw_sample, estimate_damage
+from aftermap.processing_provider.results.damage_sample import Sampled, Ticket, draw_sample, estimate_damage
 
 
 @cache

@@ -3,7 +3,7 @@ from collections import Counter
 import processing
 import pytest
 from aftermap.plugin.forms import training_inputs
-from aftermap.plugin.review_session import ReviewSession
+from aftermap.plugin.review.session import ReviewSession
 from aftermap.tests.in_qgis.drawn_layers import box, drawn
 from aftermap.tests.in_qgis.waiting import wait_until
 from qgis.core import QgsRasterLayer, QgsVectorLayer

@@ -3,12 +3,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from aftermap.plugin.drop_panel import DropPanel
-from aftermap.plugin.imagery import in_order, measure
-from aftermap.plugin.run_plan import Goal
-from aftermap.plugin.runs import State
-from aftermap.plugin.time_estimate import LANDSLIDES, learn_pace
-from aftermap.processing_provider.results import find_after
+from aftermap.plugin.run.drop_panel import DropPanel
+from aftermap.plugin.run.imagery import in_order, measure
+from aftermap.plugin.run.plan import Goal
+from aftermap.plugin.run.runs import State
+from aftermap.plugin.run.time_estimate import LANDSLIDES, learn_pace
+from aftermap.processing_provider.results.layers import find_after
 from aftermap.tests.in_qgis.drawn_layers import NORTH, WEST, analysed, box, drawn
 from aftermap.tests.in_qgis.waiting import wait_until
 from osgeo import gdal

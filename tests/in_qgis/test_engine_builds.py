@@ -7,10 +7,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from aftermap.models.errors import AftermapError
-from aftermap.processing_provider.engine_install import python_catalogue
-from aftermap.processing_provider.engine_pins import BUILDS, builds_here, pins_for
-from aftermap.processing_provider.interpreter import python_in
+from aftermap.core.errors import AftermapError
+from aftermap.processing_provider.install.engine_install import python_catalogue
+from aftermap.processing_provider.install.engine_pins import BUILDS, builds_here, pins_for
+from aftermap.processing_provider.worker.interpreter import python_in
 from aftermap.tests.in_qgis.engine_mirror import ROOT, UV
 
 

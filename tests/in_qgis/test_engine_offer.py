@@ -4,7 +4,7 @@ import processing
 import pytest
 from aftermap.plugin.engine_setup import SetupDialog, engine_actions, ensure_engine
 from aftermap.processing_provider import settings
-from aftermap.processing_provider.interpreter import existing_interpreter
+from aftermap.processing_provider.worker.interpreter import existing_interpreter
 from aftermap.tests.in_qgis.engine_mirror import NUMPY, UV, left_in
 from aftermap.tests.in_qgis.waiting import wait_until
 from processing.core.ProcessingConfig import ProcessingConfig

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import processing
 import pytest
-from aftermap.processing_provider import engine_pins
-from aftermap.processing_provider.diagnostics import diagnostics
-from aftermap.processing_provider.interpreter import existing_interpreter
+from aftermap.processing_provider.install import engine_pins
+from aftermap.processing_provider.worker.diagnostics import diagnostics
+from aftermap.processing_provider.worker.interpreter import existing_interpreter
 from aftermap.tests.in_qgis.engine_mirror import NUMPY, ROOT, TORCH, UV, left_in, sha256
 from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QLockFile, Qt, QTimer
@@ -207,11 +207,11 @@ def test_a_stick_carries_the_models_too(mirror, carried_model, tmp_path, monkeyp
 
 def test_qgis_process_exports_and_sets_up(mirror, qgis_process, tmp_path, monkeypatch):
     plugin = tmp_path / "plugins/aftermap"
-    for part in ("plugin", "processing_provider", "engine", "models"):
+    for part in ("core", "plugin", "processing_provider", "engine", "models"):
         shutil.copytree(ROOT / part, plugin / part)
     for part in ("__init__.py", "launch.py", "metadata.txt", "resources"):
         (plugin / part).symlink_to(ROOT / part)
-    shutil.copy(engine_pins.PINS, plugin / "processing_provider/engine_pins.txt")
+    shutil.copy(engine_pins.PINS, plugin / "processing_provider/install/engine_pins.txt")
     for name in ("PYTHONPATH", "QGIS_PLUGINPATH"):
         monkeypatch.setenv(name, os.environ[name].replace(os.environ["QGIS_PLUGINPATH"], str(plugin.parent)))
     qgis_process("aftermap:export_engine", cwd=tmp_path, BUILD="linux-cuda", OUTPUT="stick")

@@ -2,7 +2,7 @@
 
 import processing
 import pytest
-from aftermap.processing_provider.inputs import export_features
+from aftermap.processing_provider.algorithms.inputs import export_features
 from aftermap.tests.in_qgis.drawn_layers import box, buildings
 from qgis.core import (
     NULL,

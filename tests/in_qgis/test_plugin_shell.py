@@ -1,8 +1,8 @@
 import subprocess
 
 from aftermap.plugin import main
-from aftermap.processing_provider.styling import apply_style
-from aftermap.processing_provider.worker_client import WORKERS
+from aftermap.processing_provider.results.styling import apply_style
+from aftermap.processing_provider.worker.client import WORKERS
 from aftermap.tests.in_qgis.drawn_layers import buildings
 from aftermap.tests.in_qgis.waiting import wait_until
 from qgis.core import QgsApplication, QgsExpression, QgsExpressionContext, QgsRasterLayer, QgsSettings

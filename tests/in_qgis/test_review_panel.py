@@ -3,7 +3,7 @@ import random
 import processing
 import pytest
 from aftermap.plugin.forms import Forms, training_inputs
-from aftermap.plugin.review_panel import ReviewPanel
+from aftermap.plugin.review.panel import ReviewPanel
 from aftermap.tests.in_qgis.drawn_layers import buildings
 from aftermap.tests.in_qgis.waiting import wait_until
 from qgis.core import Qgis, QgsProcessingException, QgsRasterLayer, QgsVectorFileWriter, QgsVectorLayer

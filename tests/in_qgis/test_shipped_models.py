@@ -1,6 +1,6 @@
 import processing
 import pytest
-from aftermap.processing_provider.shipped_models import shipped_models
+from aftermap.processing_provider.algorithms.shipped_models import shipped_models
 from aftermap.tests.in_qgis.drawn_layers import NORTH, WEST, drawn
 from qgis.core import QgsCoordinateReferenceSystem, QgsDistanceArea, QgsGeometry, QgsPointXY, QgsVectorLayer
 

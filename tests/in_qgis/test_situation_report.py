@@ -4,9 +4,9 @@ import unicodedata
 
 import processing
 import pytest
-from aftermap.processing_provider.report_layout import editable_layout
-from aftermap.processing_provider.results import find_analysed_area, text_field
-from aftermap.processing_provider.situation_report import SituationReport
+from aftermap.processing_provider.algorithms.situation_report import SituationReport
+from aftermap.processing_provider.report.layout import editable_layout
+from aftermap.processing_provider.results.layers import find_analysed_area, text_field
 from aftermap.tests.in_qgis.drawn_layers import LANDSLIDE_FIELDS, analysed, box, buildings, drawn
 from qgis.core import (
     QgsApplication,

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import processing
 import pytest
-from aftermap.processing_provider.interpreter import scrubbed_environment
-from aftermap.processing_provider.worker_client import WORKERS
+from aftermap.processing_provider.worker.client import WORKERS
+from aftermap.processing_provider.worker.interpreter import scrubbed_environment
 from qgis.core import QgsApplication, QgsProcessingAlgRunnerTask, QgsProcessingException, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QEventLoop, Qt, QTimer
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from aftermap.models.landslide.calibration import CENTRES, EDGES, Retention, histogram, otsu_boundary, retention
+from aftermap.models.landslide.scalar.calibration import CENTRES, EDGES, Retention, histogram, otsu_boundary, retention
 from aftermap.models.landslide.scoring import segmentation_loss
 from aftermap.models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
 from aftermap.models.logits import logit

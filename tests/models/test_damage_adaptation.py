@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from aftermap.models.damage.adaptation import SURE, adapt
 from aftermap.models.damage.measures import auc
-from aftermap.models.damage.pair_stages import OWN_CHANGE, WIDER_CHANGE
+from aftermap.models.damage.siamese.adaptation import SURE, adapt
+from aftermap.models.damage.siamese.stages import OWN_CHANGE, WIDER_CHANGE
 
 
 def event(count=2000, lift=1.0, centre=-3.5):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from aftermap.models.landslide.guard import Reading, checks_after
+from aftermap.models.landslide.scalar.guard import Reading, checks_after
 
 
 def reading(start, end, steadiness):

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from aftermap.models.backends import TorchBackend
-from aftermap.models.card import read_card
-from aftermap.models.devices import pick_device, runs_in_integers
-from aftermap.models.errors import ModelError, OptionError
+from aftermap.core.errors import ModelError, OptionError
+from aftermap.core.model_card import read_card
+from aftermap.core.progress import Progress
 from aftermap.models.landslide.network import Segmenter, load_segmenter, save_segmenter
 from aftermap.models.landslide.scoring import tile_logits
-from aftermap.models.progress import Progress
-from aftermap.models.runners import Runner, load_runner
+from aftermap.models.runtime.backends import TorchBackend
+from aftermap.models.runtime.devices import pick_device, uses_int8
+from aftermap.models.runtime.runners import Runner, load_runner
 from aftermap.tools.scenery import landslide_scene
 from aftermap.tools.town import town_pair
 
@@ -56,7 +56,7 @@ def test_each_device_grades_a_pair_as_plain_torch_does(device):
     folder, town = BUNDLED.with_name("damage"), town_pair(512)
     card, pair = read_card(folder), np.concatenate([town.before, town.after], axis=2)
     plain, tuned = Runner(TorchBackend(folder, card, "cpu", True), card), load_runner(folder, card, device, Progress())
-    assert device != "cpu" or ("int8" in tuned.description) == runs_in_integers(card, device, False)
+    assert device != "cpu" or ("int8" in tuned.description) == uses_int8(card, device, False)
     for expected, found in zip(plain(pair), tuned(pair), strict=True):
         assert np.corrcoef(expected.ravel(), found.ravel())[0, 1] > 0.97
 

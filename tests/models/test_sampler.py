@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from aftermap.models.chance import Chance
-from aftermap.models.landslide.augment import disguise
+from aftermap.models.landslide.augment import augment
 from aftermap.models.landslide.sampler import CropSampler
 from aftermap.models.landslide.tiles import LANDSLIDE, NODATA, Tile, TileGroup
+from aftermap.models.training.batch_rng import BatchRng
 
 CPU = torch.device("cpu")
 
@@ -15,7 +15,7 @@ def tile(rows, columns, blue):
 
 
 def test_crops_keep_pixels_with_their_labels_and_pad_with_nodata():
-    crops = CropSampler([TileGroup([tile(40, 90, 9), tile(200, 30, 9)])], CPU, 0).draw(Chance(0, 0, 32, CPU), 64)
+    crops = CropSampler([TileGroup([tile(40, 90, 9), tile(200, 30, 9)])], CPU, 0).draw(BatchRng(0, 0, 32, CPU), 64)
     padding = crops.labels[:, 0] == NODATA
     assert torch.equal(crops.rgb[:, 0] == 1, crops.labels[:, 0] == LANDSLIDE)
     assert torch.equal(crops.rgb.sum(1) == 0, padding)
@@ -24,14 +24,13 @@ def test_crops_keep_pixels_with_their_labels_and_pad_with_nodata():
 
 def test_groups_get_their_share_whatever_their_size():
     sampler = CropSampler([TileGroup([tile(20, 20, 255)], 3), TileGroup([tile(300, 300, 0)] * 4, 1)], CPU, 0)
-    assert sampler.draw(Chance(0, 0, 800, CPU), 8).rgb[:, 2].amax((1, 2)).mean() == pytest.approx(0.75, abs=0.05)
+    assert sampler.draw(BatchRng(0, 0, 800, CPU), 8).rgb[:, 2].amax((1, 2)).mean() == pytest.approx(0.75, abs=0.05)
 
 
 def test_disguised_crops_are_pictures_with_black_nodata_that_repeat_under_a_seed():
     sampler = CropSampler([TileGroup([tile(50, 50, 90)])], CPU, 0)
     first, again, other = (
-        disguise(sampler.draw(chance, 64, 0.7, 1.6, 0.3), chance)
-        for chance in (Chance(seed, 5, 64, CPU) for seed in (1, 1, 2))
+        augment(sampler.draw(rng, 64, 0.7, 1.6, 0.3), rng) for rng in (BatchRng(seed, 5, 64, CPU) for seed in (1, 1, 2))
     )
     assert torch.equal(first.rgb, again.rgb)
     assert not torch.equal(first.rgb, other.rgb)

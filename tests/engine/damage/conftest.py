@@ -5,10 +5,10 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
-from aftermap.engine.destinations import LayerPlace
-from aftermap.engine.ground import apply_affine, reproject
-from aftermap.engine.outputs import Result, write_results
-from aftermap.engine.vectors import Layer, read_layer
+from aftermap.core.destinations import LayerPlace
+from aftermap.engine.output.outputs import Result, write_results
+from aftermap.engine.raster.ground import apply_affine, reproject
+from aftermap.engine.vector.layers import Layer, read_layer
 from aftermap.tools.synthetic import UTM, placed, write_raster
 from aftermap.tools.town import town_pair
 

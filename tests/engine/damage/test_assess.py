@@ -10,11 +10,11 @@ import shapely
 from affine import Affine
 from aftermap.benchmarks.damage_cases import run_pair
 from aftermap.benchmarks.looks import recolour
+from aftermap.core.errors import InputError, ModelError
+from aftermap.core.jobs.damage import BUNDLED_MODEL
+from aftermap.core.jobs.landslides import BUNDLED_MODEL as LANDSLIDE_MODEL
+from aftermap.core.model_card import read_card
 from aftermap.engine.damage.evaluation import Tally
-from aftermap.engine.jobs.damage import BUNDLED_MODEL
-from aftermap.engine.jobs.landslides import BUNDLED_MODEL as LANDSLIDE_MODEL
-from aftermap.models.card import read_card
-from aftermap.models.errors import InputError, ModelError
 from aftermap.recipes.data import Data
 from aftermap.tools.synthetic import UTM, placed, write_raster
 

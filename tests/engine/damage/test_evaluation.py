@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from aftermap.models.errors import InputError
+from aftermap.core.errors import InputError
 
 X, Y = 480_000, 3_000_000
 HOUSES = shapely.box(X + 20 * np.arange(8), Y, X + 20 * np.arange(8) + 10, Y + 10)

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import shapely
 import shapely.affinity
-from aftermap.engine.damage.patches import as_patches, as_polygons
+from aftermap.engine.damage.instances import as_instances, as_polygons
+from aftermap.engine.damage.outlines import regularize_outlines
 from aftermap.engine.damage.stitching import same_buildings
-from aftermap.engine.damage.tidying import tidy
-from aftermap.engine.grid import Box
-from aftermap.engine.vectors import burn
-from aftermap.models.damage.pair_stages import PairStages
+from aftermap.engine.raster.grid import Box
+from aftermap.engine.vector.layers import rasterize_box
 from aftermap.models.damage.shift import estimate_shift
+from aftermap.models.damage.siamese.stages import PairStages
 from aftermap.models.damage.stages import View
 from aftermap.tools.town import town_pair
 from hypothesis import given
@@ -22,20 +22,20 @@ ELL = shapely.Polygon([(30, 50), (80, 50), (80, 70), (55, 70), (55, 95), (30, 95
 def test_masks_agree_with_gdal_and_their_outlines_give_them_back(seed):
     rng = np.random.default_rng(seed)
     polygon = shapely.union_all(shapely.buffer(shapely.linestrings(rng.uniform(-20, 150, (6, 2))), rng.uniform(3, 9)))
-    (patch,) = as_patches(np.array([polygon]), WINDOW)
-    truth = burn(shapely.STRtree([polygon]), WINDOW)
+    (patch,) = as_instances(np.array([polygon]), WINDOW)
+    truth = rasterize_box(shapely.STRtree([polygon]), WINDOW)
     assert np.array_equal(patch.mask, truth[patch.place])
     assert patch.mask.sum() == truth.sum()
     outlines = as_polygons([patch], WINDOW)
     assert outlines[0].is_valid
-    assert not (burn(shapely.STRtree(outlines), WINDOW) & ~truth).any()
-    assert shapely.is_valid(tidy(outlines)).all()
+    assert not (rasterize_box(shapely.STRtree(outlines), WINDOW) & ~truth).any()
+    assert shapely.is_valid(regularize_outlines(outlines)).all()
 
 
 @pytest.mark.parametrize("angle", [0, 17, 45, 71])
 def test_a_stepped_outline_gets_straight_walls_and_square_corners(angle):
     house = shapely.affinity.rotate(ELL, angle)
-    (tidied,) = tidy(as_polygons(as_patches(np.array([house]), WINDOW), WINDOW))
+    (tidied,) = regularize_outlines(as_polygons(as_instances(np.array([house]), WINDOW), WINDOW))
     assert len(tidied.exterior.coords) == 7
     assert tidied.symmetric_difference(house).area < 0.08 * house.area
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import shapely
 import transformers
+from aftermap.core.errors import InputError, ModelError
+from aftermap.core.model_card import read_card
 from aftermap.engine.damage.assessor import Findings
 from aftermap.engine.damage.labels import Labels, users_kinds, with_pseudo_labels
-from aftermap.engine.vectors import Layer
-from aftermap.models.card import read_card
+from aftermap.engine.vector.layers import Layer
 from aftermap.models.damage.measures import auc
 from aftermap.models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED
-from aftermap.models.errors import InputError, ModelError
 
 
 @pytest.fixture

@@ -8,20 +8,20 @@ import pytest
 import shapely
 import torch
 import transformers
+from aftermap.core.errors import ModelError, OptionError
+from aftermap.core.jobs.damage import UbddOptions
+from aftermap.core.progress import Progress
 from aftermap.engine.damage.plan import PAPER_PLAN, Plan, with_choices
-from aftermap.engine.jobs.damage import UbddOptions
-from aftermap.models.batches import in_batches
-from aftermap.models.cache import cache_folder
-from aftermap.models.damage import detectors
-from aftermap.models.damage.foundation import crop_around
-from aftermap.models.damage.hub import locate
-from aftermap.models.damage.hub_models import DEFAULTS
 from aftermap.models.damage.measures import auc
-from aftermap.models.damage.prompts import VisionLanguage, soundness
-from aftermap.models.damage.sam import Sam
-from aftermap.models.damage.stages import Patch, View
-from aftermap.models.errors import ModelError, OptionError
-from aftermap.models.progress import Progress
+from aftermap.models.damage.stages import Instance, View
+from aftermap.models.damage.ubdd import detectors
+from aftermap.models.damage.ubdd.foundation import crop_around
+from aftermap.models.damage.ubdd.hub import locate
+from aftermap.models.damage.ubdd.hub_models import DEFAULTS
+from aftermap.models.damage.ubdd.prompts import VisionLanguage, soundness
+from aftermap.models.damage.ubdd.sam import Sam
+from aftermap.models.runtime.batches import in_batches
+from aftermap.models.runtime.cache import cache_folder
 
 UBDD = "detect_damage_ubdd"
 
@@ -36,7 +36,7 @@ def test_the_default_finds_ruins_with_no_labels_and_never_says_destroyed(town, a
 
 def test_sam_outlines_houses_from_their_boxes(hamlet):
     houses = shapely.polygons(hamlet.corners)
-    boxes = [Patch.of_box(bounds, hamlet.before.shape) for bounds in shapely.bounds(shapely.buffer(houses, 3))]
+    boxes = [Instance.of_box(bounds, hamlet.before.shape) for bounds in shapely.bounds(shapely.buffer(houses, 3))]
     view = View(*(np.pad(rgb, ((32, 0), (64, 0), (0, 0))) for rgb in (hamlet.before, hamlet.after)))
     boxes = [box._replace(left=box.left + 64, top=box.top + 32) for box in boxes]
     for house, patch in zip(houses, Sam(locate(DEFAULTS["segmenter"], Progress()), "cpu")(view, boxes), strict=True):
@@ -51,7 +51,7 @@ def test_metas_checkpoints_give_the_masks_of_segment_anything_itself(hamlet, tmp
     torch.manual_seed(0)
     model = sam_model_registry["vit_b"]().eval()
     torch.save(model.state_dict(), tmp_path / "sam.pth")
-    sam, box = Sam(tmp_path / "sam.pth", "cpu"), Patch.of_box((40, 60, 140, 150), hamlet.before.shape)
+    sam, box = Sam(tmp_path / "sam.pth", "cpu"), Instance.of_box((40, 60, 140, 150), hamlet.before.shape)
     # The encoder is the same object on both sides, and takes most of a minute.
     model.image_encoder.blocks = sam._model._model.image_encoder.blocks = torch.nn.ModuleList()
     (patch,) = sam(View(hamlet.before, hamlet.after), [box])
@@ -76,7 +76,10 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 @pytest.mark.parametrize("kind", ["clip", "siglip"])
 def test_text_embedded_once_gives_the_models_own_logits(hamlet, tiny_clip, kind):
     language = VisionLanguage(tiny_clip if kind == "clip" else locate(DEFAULTS["vision_language"], Progress()), "cpu")
-    prompts, patch = ["a building", "a photo of a ruin", "grass"], Patch.of_box((60, 60, 90, 90), hamlet.before.shape)
+    prompts, patch = (
+        ["a building", "a photo of a ruin", "grass"],
+        Instance.of_box((60, 60, 90, 90), hamlet.before.shape),
+    )
     ours = language.embed_crops(hamlet.before, [patch], 100, Progress()) @ language.embed_texts(prompts).T
     padding = True if kind == "clip" else "max_length"
     inputs = language.processor(

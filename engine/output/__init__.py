@@ -1,0 +1,1 @@
+"""Writing layers, rasters, reports and model folders without losing anyone's work."""

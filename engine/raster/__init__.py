@@ -1,0 +1,1 @@
+"""Reading imagery and elevation onto a metric grid."""

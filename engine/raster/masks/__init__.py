@@ -1,0 +1,1 @@
+"""Pixels that show no ground: cloud and collars."""

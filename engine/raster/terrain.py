@@ -1,0 +1,75 @@
+"""Slope and elevation under polygons, from a DEM in any CRS."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import pyproj
+import shapely
+from affine import Affine
+from rasterio.features import rasterize
+
+from ...core.errors import InputError
+from ...core.options import Raster
+from ...core.progress import Progress
+from ..vector.layers import mended_polygons
+from .band import Band
+from .grid import Box
+from .ground import Ground, apply_affine, reproject
+
+FIELDS = ("slope_deg", "slope_max", "elev_min", "elev_max")
+# Over shorter steps, a drone's surface model measures boulders and bushes, not the hillside.
+_LEAST_STEP_METRES = 5
+
+
+class Terrain(Band):
+    def __init__(self, raster: Raster, footprint: shapely.Geometry, crs: pyproj.CRS | None) -> None:
+        super().__init__(raster, "DEM")
+        self._polygon_crs = crs
+        covered = apply_affine(mended_polygons(np.array([footprint]), crs, self.crs), ~self.dataset.transform)
+        common = shapely.union_all(covered).intersection(self.box.polygon)
+        if self.crs is None or crs is None or common.area == 0:
+            self.close()
+            raise InputError(f"{self.name} does not overlap the imagery; choose a georeferenced DEM of the same place.")
+        centre = common.centroid.coords[0]
+        ground = Ground(self.crs, *(self.dataset.transform @ centre))
+        self._sides = np.hypot(*ground.pixel_sides(self.dataset.transform, *centre).T)
+        in_feet = (self.dataset.units[0] or "").lower() in ("ft", "foot", "feet", "us survey foot", "ftus")
+        self._metres_per_unit = 0.3048 if in_feet else 1.0
+
+    def measure(self, polygons: np.ndarray, progress: Progress) -> dict[str, np.ndarray]:
+        """NaN where the DEM has no data."""
+        rows = np.full((len(polygons), len(FIELDS)), np.nan)
+        for index, polygon in enumerate(
+            apply_affine(reproject(polygons, self._polygon_crs, self.crs), ~self.dataset.transform)
+        ):
+            progress.check()
+            rows[index] = self._measure_one(polygon)
+        return dict(zip(FIELDS, rows.T.round(1)))
+
+    def _measure_one(self, polygon: shapely.Polygon) -> tuple[float, ...]:
+        step = max(1, int(_LEAST_STEP_METRES / self._sides.min()))
+        left, top, right, bottom = map(math.floor, polygon.bounds)
+        box = Box(left, top, right + 1, bottom + 1).grown(2 * step).clipped(self.box)
+        shape = (box.shape[0] // step, box.shape[1] // step)
+        if min(shape) < 2:
+            return (math.nan,) * len(FIELDS)
+        heights = self.read(box, shape) * self._metres_per_unit
+        heights[(heights < -500) | (heights > 9000)] = np.nan  # Undeclared nodata, such as -9999 or -32768.
+        down, across = np.divide(box.shape, shape)
+        slopes = np.degrees(np.arctan(np.hypot(*np.gradient(heights, down * self._sides[1], across * self._sides[0]))))
+        under = (
+            rasterize(
+                [polygon],
+                shape,
+                transform=Affine(across, 0, box.left, 0, down, box.top),
+                all_touched=True,
+                dtype=np.uint8,
+            )
+            > 0
+        )
+        under &= np.isfinite(slopes + heights)
+        if not under.any():
+            return (math.nan,) * len(FIELDS)
+        return slopes[under].mean(), slopes[under].max(), heights[under].min(), heights[under].max()

@@ -1,0 +1,1 @@
+"""Running a function over a scene's blocks: on threads or a cluster, and resumably."""

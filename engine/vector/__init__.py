@@ -1,0 +1,1 @@
+"""Reading, tracing and comparing polygons."""

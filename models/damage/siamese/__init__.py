@@ -1,0 +1,1 @@
+"""The bundled Siamese network, which finds buildings and grades them."""

@@ -1,0 +1,57 @@
+"""Random crops of pair tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...training.batch_rng import BatchRng
+from ...training.crops import CENTRES, CropCutter, draw_centres
+from ..tiles import DESTROYED, INTACT, KINDS, NODATA, NUMBERS, SLIGHT, UNGRADED, PairGroup, PairTile
+
+
+class PairBatch(NamedTuple):
+    """Each is count x channels x size x size."""
+
+    before: Tensor
+    after: Tensor
+    kinds: Tensor
+    numbers: Tensor
+
+    @property
+    def pair(self) -> Tensor:
+        return torch.cat([self.before, self.after], 1)
+
+    def where(self, mask: Tensor, other: PairBatch) -> PairBatch:
+        """`other` inside the mask, this batch outside it."""
+        return PairBatch(*(torch.where(mask, theirs, ours) for ours, theirs in zip(self, other)))
+
+    def by_building(self, rng: BatchRng) -> Tensor:
+        """A random number from 0 to 1 for each building, on all of its pixels."""
+        return rng.uniform(channels=NUMBERS).flatten(1).gather(1, self.numbers.flatten(1)).view_as(self.numbers)
+
+
+class PairSampler:
+    def __init__(self, groups: Sequence[PairGroup], device: torch.device, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        tiles: list[PairTile] = []
+        centres = []
+        for group in groups:
+            count = CENTRES * group.share / sum(other.share for other in groups)
+            kinds = [tile.kinds for tile in group.tiles]
+            for least, share in ((DESTROYED, 0.1), (SLIGHT, 0.25), (INTACT, 0.35), (UNGRADED, 0.15)):
+                centres.append(draw_centres([each >= least for each in kinds], len(tiles), round(count * share), rng))
+            centres.append(draw_centres([each != NODATA for each in kinds], len(tiles), round(count * 0.15), rng))
+            tiles += group.tiles
+        self._cutter = CropCutter(
+            [tile.pair for tile in tiles], [tile.labels for tile in tiles], np.concatenate(centres), device
+        )
+
+    def draw(self, rng: BatchRng, size: int, mirror_share: float = 0.6) -> PairBatch:
+        pair, labels, outside = self._cutter.cut(rng, size, warp_share=0.7, zoom=1.35, mirror_share=mirror_share)
+        codes = (labels[:, :1].long() + 256 * labels[:, 1:].long()).masked_fill(outside, NODATA)
+        return PairBatch(pair[:, :3], pair[:, 3:], codes % KINDS, codes // KINDS)

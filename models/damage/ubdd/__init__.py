@@ -1,0 +1,1 @@
+"""U-BDD and U-BDD++: building damage from pretrained foundation models."""

@@ -1,0 +1,72 @@
+"""From a public model's name to its files: on this computer if they are there, and otherwise from the hub."""
+
+from __future__ import annotations
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+from tqdm import tqdm
+
+from ....core.errors import Cancelled, ModelError
+from ....core.progress import Progress
+from ...runtime.cache import cache_folder
+from .hub_models import REVISIONS, folder_name
+
+# transformers reads the second with torch's weights-only loader. It is fetched only where the first is lacking.
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_SETTINGS = ["*.json", "*.txt", "*.model"]
+
+
+def locate(name: str, progress: Progress) -> Path:
+    if Path(name).exists():
+        return Path(name)
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or name.endswith(".pth"):
+        raise ModelError(f"{name} does not exist; give a model's folder, or a hub id such as facebook/dinov2-small.")
+    carried = cache_folder("models") / folder_name(name)
+    if (carried / "config.json").exists():
+        return carried
+    revision = REVISIONS.get(name, "main")
+    for weights in _WEIGHTS:
+        if isinstance(cached := try_to_load_from_cache(name, weights, revision=revision), str):
+            return Path(cached).parent
+    try:
+        return _download(name, revision, progress)
+    except Cancelled:
+        raise
+    except Exception as error:  # The hub's client passes on whatever its HTTP library raises.
+        raise ModelError(
+            f"The model {name} is not on this computer, and could not be downloaded ({type(error).__name__}); "
+            f"connect to the internet, or copy its files from a connected computer into {carried}."
+        ) from error
+
+
+def _download(name: str, revision: str, progress: Progress) -> Path:
+    offered = snapshot_download(
+        name, revision=revision, allow_patterns=[*_SETTINGS, *_WEIGHTS], dry_run=True, tqdm_class=_listener(None)
+    )
+    sizes = {file.filename: file.file_size or 0 for file in offered}
+    weights = next((file for file in _WEIGHTS if file in sizes), None)
+    if weights is None:
+        raise FileNotFoundError(_WEIGHTS[0])
+    progress.log(f"Downloading {name}: {sizes[weights] / 1e6:,.0f} MB. This happens once.")
+    for file in sizes.keys() - set(_WEIGHTS):
+        progress.check()
+        hf_hub_download(name, file, revision=revision, tqdm_class=_listener(None))
+    # Last, since its presence is the sign of a whole download.
+    return Path(hf_hub_download(name, weights, revision=revision, tqdm_class=_listener(progress))).parent
+
+
+def _listener(progress: Progress | None) -> Any:
+    class Listener(tqdm):
+        def __init__(self, *arguments: Any, name: str = "", **settings: Any) -> None:
+            super().__init__(*arguments, **settings | {"file": io.StringIO(), "disable": False})
+
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            if progress and self.total:
+                progress.advance(self.n / self.total)
+
+    return Listener

@@ -1,0 +1,93 @@
+"""A vision-language model, CLIP or SigLIP, and the paper's two uses of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from torch.nn import functional
+
+from ....core.progress import Progress
+from ...logits import probability
+from ..stages import Instance, View, binary_answer
+from .foundation import crop_around, infer, open_pretrained
+
+MARGIN = 10  # pixels
+LOOK_ALIKES = ("swimming pool", "tennis court", "parking lot", "street", "trees", "grass", "soil", "car", "truck")
+
+
+class VisionLanguage:
+    def __init__(self, folder: Path, device: str) -> None:
+        self.model, self.processor = open_pretrained(
+            transformers.AutoModel, folder, "a CLIP or SigLIP model", ("clip", "siglip"), device
+        )
+        self._device = device
+
+    def tokens(self, prompts: Sequence[str]) -> transformers.BatchFeature:
+        # SigLIP reads the last token, and was trained with every text padded to the full length.
+        padding = "max_length" if "siglip" in self.model.config.model_type else "longest"
+        longest = self.model.config.text_config.max_position_embeddings
+        tokens = self.processor(
+            text=list(prompts), padding=padding, truncation=True, max_length=longest, return_tensors="pt"
+        )
+        return tokens.to(self._device)
+
+    def embed_texts(self, prompts: Sequence[str]) -> np.ndarray:
+        """Scaled, so that a product with an image's embedding is the model's logit (less SigLIP's constant)."""
+        with torch.inference_mode():
+            embedded = self.model.get_text_features(**self.tokens(prompts)).pooler_output
+            return (functional.normalize(embedded) * self.model.logit_scale.exp()).cpu().numpy()
+
+    def embed_crops(self, rgb: np.ndarray, patches: Sequence[Instance], least: int, progress: Progress) -> np.ndarray:
+        def embed(batch: Sequence[Instance]) -> np.ndarray:
+            crops = [crop_around(rgb, patch.box, MARGIN, least) for patch in batch]
+            pixels = self.processor(images=crops, return_tensors="pt", input_data_format="channels_last")
+            embedded = self.model.get_image_features(**pixels.to(self._device)).pooler_output
+            return functional.normalize(embedded.float()).cpu().numpy()
+
+        return np.concatenate(infer(embed, patches, 8, self._device, progress))
+
+
+def soundness(before: np.ndarray, after: np.ndarray, intact: int) -> np.ndarray:
+    """The paper's score, from each date's logits for all prompts, of which the first `intact` are the positive ones."""
+    was, now = (probability(each[:, :intact].max(axis=1) - each[:, intact:].max(axis=1)) for each in (before, after))
+    return 0.5 * (now - was + 0.01) + 0.5 * (2 * now - 1)
+
+
+class PromptScorer:
+    def __init__(
+        self, model: VisionLanguage, intact: Sequence[str], damaged: Sequence[str], threshold: float, least: int
+    ) -> None:
+        self._model, self._intact, self._threshold, self._least = model, len(intact), threshold, least
+        self._texts = model.embed_texts([*intact, *damaged])
+
+    def __call__(self, view: View, patches: Sequence[Instance]) -> np.ndarray:
+        before, after = (
+            self._model.embed_crops(rgb, patches, self._least, view.progress) for rgb in (view.before, view.after)
+        )
+        sound = soundness(before @ self._texts.T, after @ self._texts.T, self._intact)
+        # Any positive factor keeps the paper's order and verdicts; this one spreads them over the grades.
+        return binary_answer(6 * (self._threshold - sound), after)
+
+
+@dataclass
+class BuildingCheck:
+    """CLIP-BPS's last step: a box must look more like a building than like anything that resembles one."""
+
+    model: VisionLanguage
+    threshold: float
+
+    def __post_init__(self) -> None:
+        phrases = [f"A satellite photo of a {thing}" for thing in ("building", *LOOK_ALIKES)]
+        self._texts = self.model.embed_texts(phrases)
+
+    def __call__(self, view: View, patches: Sequence[Instance]) -> list[Instance]:
+        if not patches:
+            return []
+        logits = self.model.embed_crops(view.before, patches, 50, view.progress) @ self._texts.T
+        shares = torch.from_numpy(logits).softmax(1).numpy()
+        return [patch for patch, share in zip(patches, shares) if share.argmax() == 0 and share[0] >= self.threshold]

@@ -1,0 +1,110 @@
+"""SAM as the outliner, from transformers' files or from Meta's own checkpoints."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from ..stages import Instance, View
+from .foundation import infer, loading, open_pretrained, with_data
+
+SIDE = 1024
+_MEAN, _STD = np.array([123.675, 116.28, 103.53], np.float32), np.array([58.395, 57.12, 57.375], np.float32)
+_SPILL = 4  # pixels by which an outline may pass its box
+
+
+class _FromTransformers:
+    def __init__(self, folder: Path, device: str) -> None:
+        self._model = open_pretrained(transformers.SamModel, folder, "SAM", ("sam",), device)[0]
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        return self._model.get_image_embeddings(pixels)
+
+    def masks(self, embedding: Tensor, boxes: Tensor) -> Tensor:
+        return self._model(image_embeddings=embedding, input_boxes=boxes[None], multimask_output=False).pred_masks[
+            0, :, 0
+        ]
+
+
+class _FromMeta:
+    def __init__(self, path: Path, device: str) -> None:
+        self._model = _read_checkpoint(path, device, path.stat().st_mtime)
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        return self._model.image_encoder(pixels)
+
+    def masks(self, embedding: Tensor, boxes: Tensor) -> Tensor:
+        prompts = self._model.prompt_encoder
+        return self._model.mask_decoder(embedding, prompts.get_dense_pe(), *prompts(None, boxes, None), False)[0][:, 0]
+
+
+@functools.lru_cache(maxsize=1)
+def _read_checkpoint(path: Path, device: str, _stamp: float) -> Any:
+    """segment-anything's own loader would unpickle anything."""
+    from segment_anything import sam_model_registry
+
+    with loading(path, "a SAM checkpoint"):
+        weights = torch.load(path, map_location="cpu", weights_only=True)
+        size = {768: "vit_b", 1024: "vit_l", 1280: "vit_h"}[weights["image_encoder.pos_embed"].shape[-1]]
+        model = sam_model_registry[size]()
+        model.load_state_dict(weights)
+    return model.to(device).eval()
+
+
+class Sam:
+    def __init__(self, path: Path, device: str) -> None:
+        self._model = _FromMeta(path, device) if path.is_file() else _FromTransformers(path, device)
+        self._device = device
+
+    def __call__(self, view: View, patches: Sequence[Instance]) -> list[Instance]:
+        if not patches:
+            return []
+        left, top, rgb = with_data(view.before)
+        zoom = SIDE / max(rgb.shape)
+        resized = cv2.resize(
+            rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+        )
+        padded = np.zeros((SIDE, SIDE, 3), np.float32)
+        padded[: resized.shape[0], : resized.shape[1]] = (resized - _MEAN) / _STD
+        pixels = torch.from_numpy(padded).permute(2, 0, 1)[None].to(self._device)
+        (embedding,) = infer(lambda batch: self._model.embed(batch[0]), [pixels], 1, self._device, view.progress)
+
+        def outline(batch: Sequence[Instance]) -> list[Instance]:
+            boxes = (np.array([patch.box for patch in batch]) - (left, top, left, top)) * zoom
+            logits = self._model.masks(embedding, torch.tensor(boxes, dtype=torch.float32, device=self._device))
+            step = zoom * logits.shape[-1] / SIDE
+            return [
+                _cut_out(each, patch, (left, top), step, view)
+                for each, patch in zip(logits.float().cpu().numpy(), batch)
+            ]
+
+        return list(itertools.chain(*infer(outline, patches, 4, self._device, view.progress)))
+
+
+def _cut_out(logits: np.ndarray, patch: Instance, origin: tuple[int, int], step: float, view: View) -> Instance:
+    """Enlarges only the box's part of SAM's coarse mask. Where SAM sees nothing, the box stays."""
+    around = Instance.of_box(
+        np.add(patch.box, (-_SPILL, -_SPILL, _SPILL, _SPILL)).tolist(), view.before.shape, patch.confidence
+    )
+    start = (np.subtract(around.box[:2], origin) + 0.5) * step - 0.5
+    matrix = np.array([[step, 0, start[0]], [0, step, start[1]]])
+    mask = (
+        cv2.warpAffine(
+            logits,
+            matrix,
+            around.mask.shape[::-1],
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        > 0
+    )
+    return around._replace(mask=mask).trimmed() if mask.any() else patch

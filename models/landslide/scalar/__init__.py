@@ -1,0 +1,1 @@
+"""SCALAR's label-free adaptation."""

@@ -1,0 +1,87 @@
+"""Label-free checks on whether adapting will help. Otsu's method splits any histogram, even a plain forest's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ...checks import Check
+from ..network import Segmenter
+from ..scoring import tile_logits
+from ..tiles import NODATA, Tile
+
+SURE = 2.0  # a logit
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> float:
+    return float((part & whole).sum() / max(1, whole.sum()))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A network's answer on the sample tiles."""
+
+    maps: list[np.ndarray]  # logits, minus infinity on nodata
+    logits: np.ndarray  # of the valid pixels
+    tta_mask: np.ndarray  # the same pixels, seen turned over and from higher up
+
+    @classmethod
+    def take(cls, network: Segmenter, tiles: Sequence[Tile]) -> Reading:
+        maps, askew = [], []
+        for tile in tiles:
+            valid = tile.labels != NODATA
+            maps.append(np.where(valid, tile_logits(network, tile.rgb), -np.inf))
+            size = tuple(math.ceil(0.75 * side) for side in valid.shape)
+            view = cv2.resize(cv2.transpose(tile.rgb), size, interpolation=cv2.INTER_AREA)
+            askew.append(cv2.resize(tile_logits(network, view), valid.shape).T[valid] > 0)
+        return cls(maps, np.concatenate([each[np.isfinite(each)] for each in maps]), np.concatenate(askew))
+
+    @property
+    def flagged(self) -> np.ndarray:
+        return self.logits > 0
+
+    @property
+    def steadiness(self) -> float:
+        return _share(self.flagged & self.tta_mask, self.flagged | self.tta_mask)
+
+
+def checks_before(start: Reading, target: Sequence[Tile]) -> list[Check]:
+    """On `train`, two views agree at 0.82 or more where a model knows the imagery, and 0.70 or less where not."""
+    # On a single tile, agreement swings too widely to tell unfamiliar imagery from a few hard landslides.
+    megapixels = sum(int((tile.labels != NODATA).sum()) for tile in target) / 1e6
+    return [
+        Check("Megapixels to learn from", megapixels, 0.5, math.inf, "the imagery is too small to learn from"),
+        Check(
+            "Share of the ground flagged",
+            float(start.flagged.mean()),
+            0.01,
+            math.inf,
+            "it sees too few landslides here to learn from, and adapting would invent some",
+        ),
+        Check("Agreement between two views (IoU)", start.steadiness, 0, 0.73, "it is already steady on this imagery"),
+    ]
+
+
+def checks_after(start: Reading, adapted: Reading) -> list[Check]:
+    growth = float(adapted.flagged.sum() / max(1, start.flagged.sum()))
+    return [
+        Check(
+            "Sure landslides kept",
+            _share(adapted.flagged, start.logits > SURE),
+            0.75,
+            math.inf,
+            "the adapted one lost landslides that it was sure of",
+        ),
+        Check("Growth of the flagged area", growth, 0, 5, "the adapted one flagged far more than it had any sign of"),
+        Check(
+            "Gain in agreement",
+            adapted.steadiness - start.steadiness,
+            0.1,
+            math.inf,
+            "the adapted one was hardly steadier",
+        ),
+    ]

@@ -1,0 +1,107 @@
+"""The two ways to run a network: OpenVINO on a processor, and torch on GPUs. Any thread may call either."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from ...core.model_card import ModelCard
+from ...core.progress import Progress
+
+# A generous guess for the largest supported network, in half precision.
+_GPU_BYTES_A_PIXEL = 1500
+
+
+class Backend(Protocol):
+    description: str
+
+    def __call__(self, windows: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        """Windows of one size, each bytes in rows x columns x bands, to each window's outputs."""
+
+
+class OpenVinoBackend:
+    """Unless `exact`, it takes integers where the graph has them, and 16-bit floats where the processor has them."""
+
+    def __init__(self, folder: Path, card: ModelCard, exact: bool, progress: Progress) -> None:
+        from .export import cached_graph
+        from .quiet_openvino import openvino
+
+        core = openvino.Core()
+        graph = core.read_model(cached_graph(folder, card, exact, progress))
+        # One window at a time, on every core: that is quickest for a small image, and takes the least memory.
+        settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+        compiled = core.compile_model(graph, "CPU", settings | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {}))
+        int8 = any(step.get_type_name() == "FakeQuantize" for step in graph.get_ops())
+        precision = "int8" if int8 else compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        self.description = f"CPU (OpenVINO, {precision})"
+        self._request = compiled.create_infer_request()
+        self._lock = threading.Lock()
+
+    def __call__(self, windows: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        inputs = [np.ascontiguousarray(window)[None] for window in windows]
+        with self._lock:
+            return [
+                [output[0] for output in self._request.infer(each, share_inputs=True).to_tuple()] for each in inputs
+            ]
+
+
+class TorchBackend:
+    """Each visible card has two streams, so that one copies while the other computes."""
+
+    def __init__(self, folder: Path, card: ModelCard, device: str, exact: bool) -> None:
+        import torch
+
+        from .networks import load_on_pixels
+
+        self._device, self._halves = device, device != "mps" and not exact
+        self._slots: queue.SimpleQueue[tuple[Any, str, Any]] = queue.SimpleQueue()
+        self._pixels_a_batch = 0
+        name, places = device.upper(), [device]
+        if device == "cuda":
+            places = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+            name = f"CUDA ({', '.join(map(torch.cuda.get_device_name, places))})"
+            self._pixels_a_batch = min(torch.cuda.mem_get_info(place)[0] for place in places) // 2 // _GPU_BYTES_A_PIXEL
+        networks = [load_on_pixels(folder, card).to(place, memory_format=torch.channels_last) for place in places]  # type: ignore[call-overload]
+        for place in places if device == "cuda" else ():
+            torch.cuda.synchronize(place)  # Other streams do not wait for the weights to arrive.
+        for _ in range(2 if device == "cuda" else 1):
+            for network, place in zip(networks, places):
+                self._slots.put((network, place, torch.cuda.Stream(place) if device == "cuda" else None))
+        self.description = f"{name}, torch, {'f16' if self._halves else 'f32'}"
+
+    def __call__(self, windows: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        from .batches import in_batches
+
+        size = max(1, self._pixels_a_batch // windows[0][..., 0].size)
+        return [outputs for batch in in_batches(self._infer, windows, size, Progress()) for outputs in batch]
+
+    def _infer(self, windows: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        import torch
+
+        pixels = torch.empty((len(windows), *windows[0].shape), dtype=torch.uint8, pin_memory=self._device == "cuda")
+        np.stack(windows, out=pixels.numpy())
+        slot = self._slots.get()
+        try:
+            outputs = self._run(pixels, *slot, self._halves)
+            # A network trained in bfloat16 can outgrow float16, and NaN would be mapped as safe ground.
+            if self._halves and not all(np.isfinite(output).all() for output in outputs):
+                outputs = self._run(pixels, *slot, False)
+        finally:
+            self._slots.put(slot)
+        return [list(each) for each in zip(*outputs)]
+
+    def _run(self, pixels: Any, network: Any, place: str, stream: Any, halves: bool) -> list[np.ndarray]:
+        import torch
+
+        on_cuda = stream is not None
+        with torch.inference_mode(), torch.autocast(self._device, torch.float16, halves), torch.cuda.stream(stream):
+            outputs = network(pixels.to(place, non_blocking=on_cuda))
+            outputs = [output.float().contiguous().to("cpu", non_blocking=on_cuda) for output in outputs]
+            if on_cuda:
+                stream.synchronize()
+        return [output.numpy() for output in outputs]

@@ -1,0 +1,111 @@
+"""A model folder as an OpenVINO graph, cached so that mapping on a CPU never imports torch."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess  # nosec B404
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+from ...core.errors import ModelError
+from ...core.model_card import ModelCard, fingerprint, read_card
+from ...core.progress import Progress
+from .cache import cache_folder
+from .devices import uses_int8
+from .quiet_openvino import openvino
+
+GRAPH_FILE = "graph.xml"
+_KEPT = 12
+_MODELS = Path(__file__).parents[1]
+# A cached graph is stale once any of these changes.
+_GRAPH_SOURCES = (
+    "runtime/export.py",
+    "runtime/networks.py",
+    "runtime/quantising.py",
+    "pyramid.py",
+    "landslide/network.py",
+    "damage/siamese/network.py",
+)
+
+
+def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress) -> Path:
+    precision = "int8" if uses_int8(card, "cpu", exact) else "float"
+    cache = cache_folder("graphs")
+    sources = b"".join((_MODELS / name).read_bytes() for name in _GRAPH_SOURCES)
+    made_from = f"{fingerprint(folder)} {precision} {openvino.__version__}".encode() + sources
+    entry = cache / hashlib.sha256(made_from).hexdigest()[:24]
+    if not (entry / GRAPH_FILE).exists():
+        progress.log("Preparing the model for this processor. This happens once.")
+        shutil.rmtree(entry, ignore_errors=True)
+        for old in sorted(cache.iterdir(), key=os.path.getmtime)[:-_KEPT]:
+            shutil.rmtree(old, ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=cache) as staging:
+            made = Path(staging) / "graph"
+            if "torch" in sys.modules:
+                _export(folder, card, precision, made)
+            else:
+                _export_in_child(folder, precision, made, progress)
+            with suppress(OSError):  # Another run got there first.
+                made.rename(entry)
+    entry.touch()
+    return entry / GRAPH_FILE
+
+
+def _export_in_child(folder: Path, precision: str, target: Path, progress: Progress) -> None:
+    """torch never gives its memory back, so it gets a process of its own."""
+    command = [
+        sys.executable,
+        "-X",
+        "utf8",
+        str(_MODELS.parent / "launch.py"),
+        "models.runtime.export",
+        str(folder),
+        precision,
+        str(target),
+    ]
+    with subprocess.Popen(  # nosec B603: this interpreter, with no shell
+        command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
+    ) as child:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    complaint = child.communicate(timeout=0.1)[1]
+                    break
+                progress.check()
+        finally:
+            child.kill()
+    if child.returncode:
+        raise ModelError(
+            complaint.strip().rpartition("\n")[2]
+            or f"Preparing the model in {folder} failed; free some memory and try again."
+        )
+
+
+def _export(folder: Path, card: ModelCard, precision: str, target: Path) -> None:
+    import torch
+
+    from .networks import load_on_pixels
+    from .quantising import quantised, trial_pictures
+
+    network = load_on_pixels(folder, card)
+    side = card.tiling.block + 2 * card.tiling.halo if card.tiling.fixed else -1
+    example = torch.zeros(1, max(side, 64), max(side, 64), card.bands, dtype=torch.uint8)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        traced = torch.jit.trace(network, example, check_trace=False)
+        graph = openvino.convert_model(traced, example_input=example, input=[[1, side, side, card.bands]])
+    if precision == "int8":
+        graph = quantised(graph, trial_pictures(card))
+    openvino.save_model(graph, target / GRAPH_FILE, compress_to_fp16=False)
+
+
+if __name__ == "__main__":
+    try:
+        _export(Path(sys.argv[1]), read_card(Path(sys.argv[1])), sys.argv[2], Path(sys.argv[3]))
+    except ModelError as error:
+        sys.exit(str(error))

@@ -1,0 +1,40 @@
+"""A model folder that can travel to a cluster's workers, which may not see this computer's disk."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...core.model_card import CHIPS_FILE, ModelCard, read_card
+from .cache import cache_folder
+
+Folder = TypeVar("Folder", bound="ModelFolder")
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    folder: Path
+    card: ModelCard
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        files = [file for file in self.folder.iterdir() if file.suffix in (".json", ".safetensors")]
+        return _arrive, (
+            type(self),
+            {file.name: file.read_bytes() for file in sorted(files) if file.name != CHIPS_FILE},
+        )
+
+
+def _arrive(kind: type[Folder], files: dict[str, bytes]) -> Folder:
+    folder = cache_folder("received") / hashlib.sha256(b"".join(files.values())).hexdigest()[:24]
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
+            (made := Path(staging) / "model").mkdir()
+            for name, content in files.items():
+                (made / name).write_bytes(content)
+            with suppress(OSError):  # Another worker on this computer got there first.
+                made.rename(folder)
+    return kind(folder, read_card(folder))

@@ -1,0 +1,77 @@
+"""A model made ready for inference on a device, and kept warm between jobs."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ...core.model_card import ModelCard, fingerprint
+from ...core.progress import Progress
+from .backends import Backend, OpenVinoBackend, TorchBackend
+
+
+@dataclass(frozen=True)
+class Runner:
+    backend: Backend
+    card: ModelCard
+
+    @property
+    def description(self) -> str:
+        return self.backend.description
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it."""
+        if self.card.tiling.fixed:
+            return [self._by_windows(pixels)]
+        (outputs,) = self.backend([pixels])
+        if self.card.task != "landslide":
+            return outputs
+        (logits,) = outputs
+        if self.card.half_size_view:
+            halved = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            logits = (logits + _resized(self.backend([halved])[0][0], logits)) / 2
+        return [_resized(logits, pixels)]
+
+    def _by_windows(self, pixels: np.ndarray) -> np.ndarray:
+        """A block of several of the network's windows, as one batch."""
+        step, halo = self.card.tiling.block, self.card.tiling.halo
+        side = step + 2 * halo
+        corners = itertools.product(*(range(0, length - side + 1, step) for length in pixels.shape[:2]))
+        windows = {(top, left): pixels[top : top + side, left : left + side] for top, left in corners}
+        windows = {corner: window for corner, window in windows.items() if len(windows) == 1 or window.any()}
+        answers = self.backend(list(windows.values())) if windows else []
+        logits = np.zeros(pixels.shape[:2], np.float32)
+        # Outlines are traced one pixel past a block's core.
+        for start, end in ((halo - 1, halo + step + 1), (halo, halo + step)):
+            for (top, left), (answer,) in zip(windows, answers):
+                logits[top + start : top + end, left + start : left + end] = answer[start:end, start:end]
+        return logits
+
+
+def _resized(logits: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """On one channel, OpenCV does this fifty times faster than OpenVINO."""
+    return logits if logits.shape == like.shape[:2] else cv2.resize(logits, like.shape[1::-1])
+
+
+_warm: dict[tuple[str, str, bool], Runner] = {}
+_loading = threading.Lock()
+
+
+def load_runner(folder: Path, card: ModelCard, device: str, progress: Progress, exact: bool = False) -> Runner:
+    """`exact` asks for 32-bit floats."""
+    key = (fingerprint(folder), device, exact)
+    with _loading:
+        if key not in _warm:
+            _warm.clear()
+            backend = (
+                OpenVinoBackend(folder, card, exact, progress)
+                if device == "cpu"
+                else TorchBackend(folder, card, device, exact)
+            )
+            _warm[key] = Runner(backend, card)
+        return _warm[key]

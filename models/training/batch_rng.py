@@ -1,0 +1,42 @@
+"""Seeded random tensors, one value or one field for each image of a batch."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class BatchRng:
+    """Seeded by (seed, step), so a resumed training draws what an unbroken one would."""
+
+    def __init__(self, seed: int, step: int, count: int, device: torch.device) -> None:
+        self.count = count
+        self.device = device
+        self.generator = torch.Generator(device).manual_seed(seed * 1_000_003 + step)
+
+    def uniform(self, low: float = 0, high: float = 1, channels: int = 1) -> Tensor:
+        unit = torch.rand(self.count, channels, 1, 1, generator=self.generator, device=self.device)
+        return low + (high - low) * unit
+
+    def factor(self, low: float, high: float, channels: int = 1) -> Tensor:
+        return self.uniform(math.log(low), math.log(high), channels).exp()
+
+    def happens(self, probability: float) -> Tensor:
+        return self.uniform() < probability
+
+    def indices(self, length: int) -> Tensor:
+        return torch.randint(length, (self.count,), generator=self.generator, device=self.device)
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(self.count, *shape, generator=self.generator, device=self.device)
+
+    def field(self, size: int, cells: tuple[int, ...]) -> Tensor:
+        """Smooth noise of about unit spread, with an octave for each count of cells."""
+        total = self.normal(1, cells[0], cells[0])
+        for finer in cells[1:]:
+            total = functional.interpolate(total, finer, mode="bicubic")
+            total = total + self.normal(1, finer, finer) * (cells[0] / finer) ** 0.8
+        return functional.interpolate(total, size, mode="bilinear")

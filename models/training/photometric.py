@@ -1,0 +1,64 @@
+"""Random changes to a batch of pictures, of the kind that sensors and processing chains make."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .batch_rng import BatchRng
+
+
+def grey(rgb: Tensor) -> Tensor:
+    return rgb.mean(1, keepdim=True)
+
+
+def soften(image: Tensor) -> Tensor:
+    return functional.avg_pool2d(image, 3, 1, 1, count_include_pad=False)
+
+
+def earth_colour(rng: BatchRng, least_warmth: float) -> Tensor:
+    """A tint of about unit brightness, from blue-grey rock to red soil."""
+    warmth = rng.uniform(least_warmth, 0.3)
+    return torch.cat([1 + warmth, 1 + rng.uniform(-0.06, 0.05), 1 - warmth], 1)
+
+
+def mean_colour(rgb: Tensor, seen: Tensor) -> Tensor:
+    return (rgb * seen).sum((2, 3), keepdim=True) / seen.sum((2, 3), keepdim=True).clamp(min=1) + 0.01
+
+
+def plant_cover(smooth: Tensor) -> Tensor:
+    greenness = (smooth[:, 1:2] - smooth[:, :1]) / (grey(smooth) + 0.05)
+    return (greenness * 8 + 0.3).clamp(0, 1)
+
+
+def jitter_colour(rgb: Tensor, seen: Tensor, rng: BatchRng, strength: float = 1.0) -> Tensor:
+    """Exposure, white balance, saturation, tone curve and contrast stretch."""
+    amount = strength * rng.uniform(0.2, 1.3).clamp(max=1)
+    rgb = torch.lerp(grey(rgb), rgb, rng.factor(0.55, 1.9) ** amount)
+    rgb = rgb.clamp(1e-4, 2) ** (rng.factor(0.65, 1.55) * rng.factor(0.92, 1.08, 3)) ** amount
+    mean = grey(mean_colour(rgb, seen))
+    # Far enough to burn out bright scars, as the stretches of drone software do.
+    contrast = rng.factor(0.6, 1.6) * torch.where(rng.happens(0.25), rng.factor(1.2, 2.2), 1.0)
+    rgb = mean + (rgb - mean) * contrast**amount
+    rgb = rgb * (rng.factor(0.55, 1.6) * rng.factor(0.85, 1.18, 3)) ** amount
+    return (rgb + rng.uniform(-0.03, 0.03, 3) * amount).clamp(0, 1)
+
+
+def jitter_sharpness(rgb: Tensor, rng: BatchRng) -> Tensor:
+    """From over-sharpened to imagery sold at a quarter of its true pixel size, with sensor noise."""
+    soft = soften(rgb)
+    kind = rng.uniform()
+    rgb = torch.lerp(rgb, soft, torch.where(kind < 0.55, rng.uniform(-1, 1), 0.0))
+    coarse = functional.interpolate(functional.avg_pool2d(rgb, 4), scale_factor=4.0, mode="bicubic")
+    rgb = torch.where(kind > 0.82, torch.lerp(soft, soften(coarse), rng.uniform(0, 1.4).clamp(max=1)), rgb)
+    noise = rng.normal(1, *rgb.shape[2:]) * rng.happens(0.3) * rng.uniform(0, 0.025)
+    return (rgb + noise).clamp(0, 1)
+
+
+def displaced(picture: Tensor, offsets: Tensor) -> Tensor:
+    """Each pixel taken from `offsets` columns and rows away. Pictures are square."""
+    size = picture.shape[-1]
+    places = torch.arange(size, device=picture.device)
+    grid = torch.stack([offsets[:, 0] + places, offsets[:, 1] + places[:, None]], -1) * (2 / (size - 1)) - 1
+    return functional.grid_sample(picture, grid, padding_mode="reflection", align_corners=True)

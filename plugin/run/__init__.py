@@ -1,0 +1,1 @@
+"""The drop panel, and the runs that it starts."""

@@ -1,0 +1,179 @@
+"""The panel's runs, one after another as QGIS tasks, so that they share one warm engine."""
+
+from __future__ import annotations
+
+import enum
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from processing.gui.Postprocessing import handleAlgorithmResults
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingAlgRunnerTask,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
+    QgsProject,
+)
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
+
+from ...core.destinations import LayerPlace, writing
+from ...core.errors import AftermapError, InputError
+from ...processing_provider.results.layers import remember_imagery, result_kind
+from ...processing_provider.translation import tr
+from ..background import stop_task
+from .result_files import unused_path
+from .time_estimate import DAMAGE, learn_pace
+
+
+class State(enum.Enum):
+    WAITING = enum.auto()
+    RUNNING = enum.auto()
+    DONE = enum.auto()
+    FAILED = enum.auto()
+    CANCELLED = enum.auto()
+
+
+@dataclass(eq=False)
+class Run:
+    algorithm: str
+    name: str
+    layers: dict[str, str]  # the ids of its inputs, by parameter
+    options: dict[str, Any]
+    folder: Path
+    megapixels: float = 0.0  # left at nought if its time says nothing about the computer's speed
+    state: State = State.WAITING
+    percent: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    figures: dict[str, Any] = field(default_factory=dict)
+    result_id: str = ""
+
+    @property
+    def before(self) -> str:
+        return self.layers.get("PRE") or self.layers.get("BEFORE", "")
+
+    @property
+    def after(self) -> str:
+        return self.layers.get("POST") or self.layers["INPUT"]
+
+
+class _Feedback(QgsProcessingFeedback):
+    def __init__(self) -> None:
+        super().__init__()
+        self.errors: list[str] = []
+        self.warnings: list[str] = []
+
+    def reportError(self, error: str, fatalError: bool = False) -> None:
+        self.errors.append(error)
+        super().reportError(error, fatalError)
+
+    def pushWarning(self, warning: str) -> None:
+        self.warnings.append(warning)
+        super().pushWarning(warning)
+
+
+class RunQueue(QObject):
+    changed = pyqtSignal(object)
+
+    def __init__(self, project: QgsProject, parent: QObject) -> None:
+        super().__init__(parent)
+        self._project = project
+        self._waiting: list[Run] = []
+        self._running: Run | None = None
+        self._task: QgsProcessingAlgRunnerTask | None = None
+        # Between runs the interface gets a turn, and a task gets to finish its own signal.
+        self._soon = QTimer(self, singleShot=True, interval=20)
+        self._soon.timeout.connect(self._start_next)
+
+    def add(self, run: Run) -> None:
+        self._waiting.append(run)
+        self.changed.emit(run)
+        self._soon.start()
+
+    def cancel(self, run: Run) -> None:
+        if run in self._waiting:
+            self._waiting.remove(run)
+            run.state = State.CANCELLED
+            self.changed.emit(run)
+        elif run is self._running and self._task:
+            self._task.cancel()
+
+    def stop(self) -> None:
+        self._waiting.clear()
+        self._running = None
+        stop_task(self._task)
+
+    def _start_next(self) -> None:
+        if self._running or not self._waiting:
+            return
+        run = self._running = self._waiting.pop(0)
+        self._context, self._feedback = QgsProcessingContext(), _Feedback()
+        self._context.setProject(self._project)
+        self._algorithm = QgsApplication.processingRegistry().createAlgorithmById(run.algorithm)
+        try:
+            parameters = self._parameters(run)
+        except AftermapError as error:
+            self._end(run, State.FAILED, [str(error)])
+            return
+        task = QgsProcessingAlgRunnerTask(self._algorithm, parameters, self._context, self._feedback)
+        if task.isCanceled():  # It refused its inputs.
+            self._end(run, State.FAILED, self._feedback.errors[:1])
+            return
+        self._task, self._began, run.state = task, time.monotonic(), State.RUNNING
+        task.progressChanged.connect(self._progressed)
+        task.executed.connect(self._executed)
+        QgsApplication.taskManager().addTask(task)
+        self.changed.emit(run)
+
+    def _parameters(self, run: Run) -> dict[str, Any]:
+        if not all(self._project.mapLayer(layer_id) for layer_id in run.layers.values()):
+            raise InputError(tr("One of its layers has left the project; drop it again."))
+        with writing(run.folder):
+            run.folder.mkdir(parents=True, exist_ok=True)
+        damage = run.algorithm == DAMAGE
+        self._path = unused_path(run.folder, f"{run.name}_{'damage' if damage else 'landslides'}", ".gpkg")
+        outputs = {}
+        for name, layer in (("OUTPUT", "buildings" if damage else "landslides"), ("ANALYSED_AREA", "analysed_area")):
+            outputs[name] = QgsProcessingOutputLayerDefinition(str(LayerPlace(self._path, layer)), self._project)
+        return {**run.layers, **run.options, **outputs}
+
+    def _progressed(self, percent: float) -> None:
+        if self._running:
+            self._running.percent = percent
+            self.changed.emit(self._running)
+
+    def _executed(self, succeeded: bool, results: dict[str, Any]) -> None:
+        run, self._task = self._running, None
+        if run is None:
+            return
+        if self._feedback.isCanceled() and not results:
+            self._end(run, State.CANCELLED, [])
+        elif not results:
+            self._end(run, State.FAILED, self._feedback.errors[:1])
+        else:
+            learn_pace(run.algorithm, run.megapixels, time.monotonic() - self._began)
+            run.figures = results
+            self._load(run)
+            self._end(run, State.DONE, self._feedback.warnings + self._feedback.errors)
+
+    def _load(self, run: Run) -> None:
+        for source in self._context.layersToLoadOnCompletion():
+            details = self._context.layerToLoadOnCompletionDetails(source)
+            details.groupName, details.forceName = self._path.stem, True
+            details.name = f"{details.name}: {run.name}"  # Forms list layers without their groups.
+        earlier = set(self._project.mapLayers())
+        handleAlgorithmResults(self._algorithm, self._context, QgsProcessingFeedback())
+        for layer_id, layer in self._project.mapLayers().items():
+            if layer_id not in earlier and result_kind(layer):
+                run.result_id = layer_id
+                remember_imagery(layer, self._project.mapLayer(run.before), self._project.mapLayer(run.after))
+        # Their own colour, which QGIS picks at random, would show through the grades and pass for one.
+        if footprints := self._project.layerTreeRoot().findLayer(run.layers.get("FOOTPRINTS", "")):
+            footprints.setItemVisibilityChecked(False)
+
+    def _end(self, run: Run, state: State, notes: list[str]) -> None:
+        run.state, run.notes, self._running = state, notes, None
+        self.changed.emit(run)
+        self._soon.start()

@@ -1,0 +1,1 @@
+"""The toolbox's algorithms, with their parameters, inputs and outputs."""

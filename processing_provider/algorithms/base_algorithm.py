@@ -1,0 +1,40 @@
+"""What every algorithm of the provider shares."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingException
+from qgis.PyQt.QtGui import QIcon
+
+from ...core.errors import AftermapError
+from ...core.jobs.common import RESOURCES
+
+
+def icon_named(name: str) -> QIcon:
+    return QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
+
+
+@contextmanager
+def as_processing_errors() -> Iterator[None]:
+    try:
+        yield
+    except AftermapError as error:
+        raise QgsProcessingException(str(error)) from None
+
+
+class BaseAlgorithm(QgsProcessingAlgorithm):
+    def createInstance(self) -> BaseAlgorithm:
+        return type(self)()
+
+    def help_text(self) -> str:
+        """Plain text, with an empty line between paragraphs."""
+        raise NotImplementedError
+
+    def shortHelpString(self) -> str:
+        return "".join(f"<p>{html.escape(paragraph, quote=False)}</p>" for paragraph in self.help_text().split("\n\n"))
+
+    def icon(self) -> QIcon:
+        return icon_named(self.name())

@@ -1,0 +1,91 @@
+"""A job's options as Processing parameters."""
+
+from __future__ import annotations
+
+import html
+
+from qgis.core import (
+    QgsProcessing,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+)
+
+from ...core.options import Kind, Option
+from ..translation import tr
+from ..web.layers import USUAL_METRES
+
+_POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
+
+
+def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
+    parameter = _by_kind(option)
+    parameter.setHelp(html.escape(tr(option.help), quote=False))
+    if option.default in (None, ()):
+        parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagOptional)
+    if option.advanced:
+        parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
+    return parameter
+
+
+def web_options(options: list[Option]) -> list[Option]:
+    """What only QGIS asks of a job that takes imagery, because only QGIS fetches web layers."""
+    if not any(option.kind is Kind.BANDS for option in options):
+        return []
+    resolution = Option(
+        Kind.NUMBER,
+        tr("Resolution of web layers"),
+        tr(
+            "Metres on the ground for one pixel. XYZ and WMTS layers take their nearest zoom level. "
+            "Unless given, it is {metres} m, and a remote file keeps its own."
+        ).format(metres=USUAL_METRES),
+        None,
+        minimum=0.01,
+        maximum=1000,
+        name="resolution",
+    )
+    extent = Option(Kind.EXTENT, tr("Extent of web layers"), tr("Fetch only this rectangle."), None, name="extent")
+    return [resolution] if any(option.name == "extent" for option in options) else [extent, resolution]
+
+
+def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
+    named = (option.name.upper(), tr(option.label))
+    default = None if option.required else option.default
+    if option.kind in (Kind.NUMBER, Kind.INTEGER):
+        types = QgsProcessingParameterNumber.Type
+        number = QgsProcessingParameterNumber(
+            *named, types.Double if option.kind is Kind.NUMBER else types.Integer, default
+        )
+        if option.minimum is not None:
+            number.setMinimum(option.minimum)
+        if option.maximum is not None:
+            number.setMaximum(option.maximum)
+        return number
+    return {
+        Kind.RASTER: lambda: QgsProcessingParameterRasterLayer(*named),
+        Kind.RASTERS: lambda: QgsProcessingParameterMultipleLayers(*named, QgsProcessing.SourceType.TypeRaster),
+        Kind.POLYGONS: lambda: QgsProcessingParameterFeatureSource(*named, [_POLYGONS]),
+        Kind.EXTENT: lambda: QgsProcessingParameterExtent(*named),
+        Kind.BANDS: lambda: QgsProcessingParameterString(*named),
+        Kind.TEXT: lambda: QgsProcessingParameterString(*named, default),
+        Kind.BOOLEAN: lambda: QgsProcessingParameterBoolean(*named, default),
+        Kind.CHOICE: lambda: QgsProcessingParameterEnum(
+            *named, list(option.choices), False, default, usesStaticStrings=True
+        ),
+        Kind.FOLDER: lambda: QgsProcessingParameterFile(*named, QgsProcessingParameterFile.Behavior.Folder),
+        Kind.NEW_LAYER: lambda: QgsProcessingParameterFeatureSink(*named, _POLYGONS),
+        Kind.NEW_RASTER: lambda: QgsProcessingParameterRasterDestination(*named, createByDefault=False),
+        Kind.NEW_REPORT: lambda: QgsProcessingParameterFileDestination(*named, "HTML files (*.html)"),
+        Kind.NEW_FOLDER: lambda: QgsProcessingParameterFolderDestination(*named),
+    }[option.kind]()

@@ -1,0 +1,108 @@
+"""The "Situation report" algorithm. It needs QGIS's layouts, so it is no job of the engine."""
+
+from __future__ import annotations
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsProcessing,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterLayout,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+    QgsProcessingParameterVectorLayer,
+)
+
+from ...core.errors import AftermapError, Cancelled
+from ..translation import tr
+from .base_algorithm import BaseAlgorithm, as_processing_errors
+
+Parameters = dict[str, Any]
+
+
+class SituationReport(BaseAlgorithm):
+    def name(self) -> str:
+        return "situation_report"
+
+    def displayName(self) -> str:
+        return tr("Make a situation report")
+
+    def help_text(self) -> str:
+        return tr(
+            "Makes a one-page PDF of a landslide or building damage result: the map, the totals for each district, "
+            "the ground that was not analysed, and how much a person has reviewed.\n\n"
+            "To change the page or add a logo, choose 'Edit the report layout' in Aftermap's menu. "
+            "The project's reports then use that layout."
+        )
+
+    def initAlgorithm(self, configuration: Parameters | None = None) -> None:
+        polygons = [QgsProcessing.SourceType.TypeVectorPolygon]
+        usual = {
+            QgsProcessingParameterVectorLayer("INPUT", tr("Result"), polygons): tr(
+                "Landslides or buildings from Aftermap. Unsaved reviews count."
+            ),
+            QgsProcessingParameterString("TITLE", tr("Title"), optional=True): tr("The event and the place."),
+            QgsProcessingParameterString("CREDIT", tr("Imagery credit"), optional=True): tr(
+                "Who took the imagery, and when. Read from the imagery layer's metadata unless given."
+            ),
+            QgsProcessingParameterFeatureSource("DISTRICTS", tr("Districts"), polygons, optional=True): tr(
+                "Boundaries to add up by. A landslide or building on a border counts in one district."
+            ),
+            QgsProcessingParameterField(
+                "DISTRICT_NAME", tr("District name"), parentLayerParameterName="DISTRICTS", optional=True
+            ): tr("The field with the districts' names."),
+        }
+        advanced = {
+            QgsProcessingParameterFeatureSource("ANALYSED_AREA", tr("Analysed area"), polygons, optional=True): tr(
+                "The layer that was made with the result. Found beside it unless given."
+            ),
+            QgsProcessingParameterRasterLayer("IMAGERY", tr("Background imagery"), optional=True): tr(
+                "The imagery that was mapped, if it is in the project, unless given."
+            ),
+            QgsProcessingParameterLayout("LAYOUT", tr("Print layout"), optional=True): tr(
+                "A layout of the project, with a map whose item ID is 'map'."
+            ),
+            QgsProcessingParameterFile("TEMPLATE", tr("Layout template"), extension="qpt", optional=True): tr(
+                "The same, as a file."
+            ),
+        }
+        for parameter, explanation in {**usual, **advanced}.items():
+            parameter.setHelp(explanation)
+            if parameter in advanced:
+                parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
+            self.addParameter(parameter)
+        self.addParameter(QgsProcessingParameterFileDestination("OUTPUT", tr("Report"), tr("PDF files (*.pdf)")))
+        self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of features")))
+        self.addOutput(QgsProcessingOutputNumber("REVIEWED", tr("Number reviewed")))
+
+    def prepareAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        from ..report.run import ReportRun  # Not at QGIS's start.
+
+        self._refusal = ""
+        try:
+            self._run = ReportRun(self, parameters, context)
+        except AftermapError as error:
+            self._refusal = str(error)  # Raised from here, `processing.run` would only say "There were errors".
+        return True
+
+    def processAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        if self._refusal:
+            raise QgsProcessingException(self._refusal)
+        with as_processing_errors(), suppress(Cancelled), tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
+            return self._run.write(context, feedback, Path(scratch) / "map.bmp")
+        return {}

@@ -1,0 +1,166 @@
+"""One situation report, from its parameters to its PDF."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsFeatureRequest,
+    QgsGeometry,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSource,
+    QgsProcessingFeedback,
+    QgsProject,
+    QgsRasterLayer,
+    QgsReferencedRectangle,
+    QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
+)
+from qgis.PyQt.QtXml import QDomDocument
+
+from ...core.destinations import LayerPlace, check_destinations
+from ...core.errors import Cancelled, InputError, OutputError
+from ..algorithms.inputs import read_polygons
+from ..main_thread import MainThread
+from ..results.layers import (
+    NOT_ANALYSED,
+    ResultKind,
+    find_after,
+    find_analysed_area,
+    find_before,
+    grade_of,
+    result_kind,
+)
+from ..translation import tr
+from .ground import Ground, box_around, frame_around
+from .layout import LAYOUT_NAME, TEMPLATE, as_template, export_report, map_millimetres, read_template
+from .map_image import district_layer, draw_map, result_layer, unseen_layer
+from .text import report_texts, shown_grades
+from .totals import count_result
+
+Parameters = dict[str, Any]
+
+
+class ReportRun:
+    """Made on the main thread, where layers live. `write` can run on any.
+
+    It keeps no reference to its algorithm: in a cycle, its layers would outlive QGIS and crash it.
+    """
+
+    def __init__(
+        self, algorithm: QgsProcessingAlgorithm, parameters: Parameters, context: QgsProcessingContext
+    ) -> None:
+        self._main_thread = MainThread()
+        self._project = context.project() or QgsProject()
+        result = algorithm.parameterAsVectorLayer(parameters, "INPUT", context)
+        kind = result_kind(result)
+        if kind is None:
+            raise InputError(tr("The result is not a layer of landslides or buildings from Aftermap; choose one."))
+        _require_crs(result)
+        self._kind, self._result = kind, QgsVectorLayerFeatureSource(result)
+        self._record, self._filtered = result.metadata().abstract(), bool(result.subsetString())
+        self._area = parameters.get("ANALYSED_AREA") or _area_beside(result, self._project)  # Kept for its source.
+        self._analysed = _polygons(algorithm, {"ANALYSED_AREA": self._area}, "ANALYSED_AREA", context)
+        self._districts = _polygons(algorithm, parameters, "DISTRICTS", context)
+        self._name_field = algorithm.parameterAsString(parameters, "DISTRICT_NAME", context) if self._districts else ""
+        if self._districts and self._name_field and self._districts.fields().lookupField(self._name_field) < 0:
+            raise InputError(tr("The districts have no field {name}; choose another.").format(name=self._name_field))
+        imagery = algorithm.parameterAsRasterLayer(parameters, "IMAGERY", context) or find_after(result, self._project)
+        self._imagery: QgsRasterLayer | None = imagery.clone() if imagery else None
+        self._title = algorithm.parameterAsString(parameters, "TITLE", context)
+        dates = [find_before(result, self._project), imagery]
+        self._credit = algorithm.parameterAsString(parameters, "CREDIT", context) or _credit(dates, self._project)
+        self._template = _chosen_template(
+            algorithm.parameterAsFile(parameters, "TEMPLATE", context),
+            algorithm.parameterAsString(parameters, "LAYOUT", context),
+            self._project,
+        )
+        self._millimetres = map_millimetres(self._template, self._project)
+        self._output = Path(algorithm.parameterAsFileOutput(parameters, "OUTPUT", context)).absolute()
+        if self._output.suffix.lower() != ".pdf":
+            raise OutputError(tr("The report is written as a PDF; end its name in .pdf."))
+        check_destinations([LayerPlace(self._output, "")], [])
+
+    def write(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback, picture: Path) -> Parameters:
+        ground = Ground.under(self._analysed, context.transformContext(), feedback)
+        analysed = ground.union(self._analysed)
+        features = list(ground.features(self._result))
+        graded = self._kind is ResultKind.BUILDINGS
+        # Footprints far beyond the imagery are counted, but must not shrink the map.
+        found = [feature for feature in features if not graded or grade_of(feature) != NOT_ANALYSED]
+        if found and not any(analysed.boundingBoxIntersects(feature.geometry()) for feature in found):
+            raise InputError(tr("The result lies outside the analysed area; choose the layer that was made with it."))
+        shape = self._millimetres.width() / self._millimetres.height()
+        frame = frame_around(box_around(analysed.boundingBox(), found), shape)
+        reach = box_around(frame, features)
+        districts = ground.districts(self._districts, self._name_field, reach) if self._districts else []
+        totals = count_result(self._kind, features, ground, analysed, frame, districts)
+        feedback.setProgress(40)
+
+        shapes = ((feature.geometry(), (graded and grade_of(feature)) or "") for feature in features)
+        page = QgsGeometry.fromRect(frame.buffered(frame.width() / 100))
+        layers = [
+            district_layer((district.shape, district.name) for district in districts),
+            result_layer(self._kind, shown_grades(totals), shapes),
+            unseen_layer([(page.difference(analysed), "")]),
+        ]
+        draw_map(layers + ([self._imagery] if self._imagery else []), ground, frame, self._millimetres, picture)
+        feedback.setProgress(80)
+        if feedback.isCanceled():
+            raise Cancelled
+
+        texts = report_texts(totals, self._title, self._credit, self._record, self._filtered)
+        placed = QgsReferencedRectangle(frame, ground.crs)
+        self._main_thread.call(
+            lambda: export_report(self._template, self._project, picture, placed, totals, texts, self._output), feedback
+        )
+        return {"OUTPUT": str(self._output), "COUNT": totals.whole.count, "REVIEWED": totals.whole.reviewed}
+
+
+def _polygons(
+    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
+) -> QgsProcessingFeatureSource | None:
+    if not parameters.get(name):
+        return None
+    source = read_polygons(algorithm, parameters, name, context)
+    _require_crs(source)
+    return source
+
+
+def _area_beside(result: QgsVectorLayer, project: QgsProject) -> QgsVectorLayer:
+    """A copy, because the layer may leave the project during the run."""
+    found = find_analysed_area(result, project)
+    if found is None:
+        raise InputError(
+            tr(
+                "The analysed area of {layer} was not found, and a report must show where nothing was looked at; "
+                "give it as 'Analysed area', under the advanced parameters."
+            ).format(layer=result.name())
+        )
+    return found.materialize(QgsFeatureRequest())
+
+
+def _chosen_template(path: str, name: str, project: QgsProject) -> QDomDocument:
+    if path:
+        return read_template(Path(path))
+    if layout := project.layoutManager().layoutByName(name or LAYOUT_NAME):
+        return as_template(layout)
+    if name:
+        raise InputError(tr("The project has no layout named {name}; choose another.").format(name=name))
+    return read_template(TEMPLATE)
+
+
+def _require_crs(layer: QgsVectorLayer | QgsProcessingFeatureSource) -> None:
+    if not layer.sourceCrs().isValid():
+        raise InputError(tr("{layer} has no CRS; assign one to the layer.").format(layer=layer.sourceName()))
+
+
+def _credit(imagery: list[QgsRasterLayer | None], project: QgsProject) -> str:
+    """Processing names a layer that it loads by itself after its address, which can hold a key."""
+    credits = [
+        "; ".join(layer.metadata().rights()) or (layer.name() if project.mapLayer(layer.id()) else "")
+        for layer in filter(None, imagery)
+    ]
+    return "; ".join(dict.fromkeys(filter(None, credits)))

@@ -1,0 +1,1 @@
+"""Result layers in QGIS: their contents, styles and wording."""

@@ -1,0 +1,43 @@
+"""How results look when they arrive in the project."""
+
+from __future__ import annotations
+
+from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProcessingFeedback, QgsProcessingLayerPostProcessorInterface
+
+from ...core.jobs.common import RESOURCES
+
+# QGIS does not keep a post-processor's Python half alive, and the algorithm is gone before it runs.
+_waiting: list[StyleOnLoad] = []
+
+
+def apply_style(layer: QgsMapLayer, style: str) -> None:
+    layer.loadNamedStyle(str(RESOURCES / "styles" / f"{style}.qml"))
+
+
+class StyleOnLoad(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: str, provenance: str) -> None:
+        super().__init__()
+        self._style, self._provenance = style, provenance
+        self._done = False
+        _waiting[:] = [*(dresser for dresser in _waiting if not dresser._done), self]
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        # A GeoPackage carries the style itself, or a later one that the user saved over it.
+        if not (".gpkg|" in layer.source().lower() and layer.loadDefaultStyle()[1]):
+            apply_style(layer, self._style)
+        metadata = layer.metadata()
+        metadata.setAbstract(self._provenance)
+        layer.setMetadata(metadata)
+        self._done = True
+
+
+def dress_on_load(
+    context: QgsProcessingContext, source: str, style: str, provenance: str, group: str, height: int
+) -> None:
+    if context.willLoadLayerOnCompletion(source):
+        details = context.layerToLoadOnCompletionDetails(source)
+        details.setPostProcessor(StyleOnLoad(style, provenance))
+        details.groupName = group
+        details.layerSortKey = height

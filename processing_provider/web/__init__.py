@@ -1,0 +1,1 @@
+"""Imagery on a server."""

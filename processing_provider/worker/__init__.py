@@ -1,0 +1,1 @@
+"""Starting the engine's process and talking to it."""
