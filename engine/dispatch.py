@@ -11,6 +11,7 @@ from typing import Any
 from ..core.errors import AftermapError, OutputError
 from ..core.options import Job, Options
 from ..core.progress import Progress
+from ..models.runtime.devices import GPU_IS_FULL, gpu_is_full
 
 _SETTINGS = {
     # GDAL's default cache is a twentieth of the computer's memory, and it fills.
@@ -41,6 +42,8 @@ def explain(error: Exception, progress: Progress) -> AftermapError:
         return AftermapError(
             f"The engine's Python lacks {error.name}; install Aftermap's dependencies into it, or choose another."
         )
+    if gpu_is_full(error):
+        return AftermapError(GPU_IS_FULL)
     if isinstance(error, MemoryError):
         return AftermapError("The computer ran out of memory; close other programs, or map a smaller area.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-import torch
-
 from ...core.errors import OptionError
 from ...core.progress import Progress
+from .devices import GPU_IS_FULL, gpu_is_full
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -17,18 +16,18 @@ Answer = TypeVar("Answer")
 def in_batches(
     function: Callable[[Sequence[Item]], Answer], items: Sequence[Item], size: int, progress: Progress
 ) -> Iterator[Answer]:
-    """A batch that the GPU has no room for is tried again at half the size."""
+    """Yield `function` of each batch of items. A batch that the GPU has no room for is halved."""
     start = 0
     while start < len(items):
         progress.check()
         batch = items[start : start + size]
         try:
             answer = function(batch)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not gpu_is_full(error):
+                raise
             if len(batch) == 1:
-                raise OptionError(
-                    "The GPU has too little free memory; close other programs, or set 'Device' (--device) to cpu."
-                ) from None
+                raise OptionError(GPU_IS_FULL) from None
             size = len(batch) // 2
             continue
         start += len(batch)

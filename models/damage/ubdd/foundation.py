@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,17 +18,17 @@ from safetensors import SafetensorError
 from ....core.errors import ModelError
 from ....core.progress import Progress
 from ...runtime.batches import in_batches
+from ...runtime.devices import ONE_MODEL_AT_A_TIME
 
 Item = TypeVar("Item")
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
-# Blocks are read on several threads, but each model already uses every core.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 @contextmanager
 def loading(path: Path, role: str) -> Iterator[None]:
+    """Turn a failure to read a model's files into an error that names them. Move it to a GPU outside this."""
     try:
         yield
     except (
@@ -42,6 +41,8 @@ def loading(path: Path, role: str) -> Iterator[None]:
         SafetensorError,
         UnpicklingError,
     ) as error:
+        if "DefaultCPUAllocator" in str(error):
+            raise MemoryError from error
         reason = str(error).strip().partition("\n")[0].partition(". ")[0][:120]
         raise ModelError(f"{path} is damaged or is not {role} ({reason}); copy it again, or choose another.") from error
 
@@ -60,6 +61,7 @@ def load_model(kind: Any, folder: Path, role: str, types: tuple[str, ...], devic
         # transformers would fill the gaps with random numbers.
         if report["missing_keys"]:
             raise ValueError("some weights are missing")
+    with ONE_MODEL_AT_A_TIME:
         return model.to(device).eval()
 
 
@@ -75,7 +77,7 @@ def infer(
     function: Callable[[Sequence[Item]], Any], items: Sequence[Item], size: int, device: str, progress: Progress
 ) -> list[Any]:
     """The answer to each batch of `size` items. A GPU takes eight times as many."""
-    with _ONE_AT_A_TIME, torch.inference_mode(), torch.autocast(device, torch.float16, enabled=device == "cuda"):
+    with ONE_MODEL_AT_A_TIME, torch.inference_mode(), torch.autocast(device, torch.float16, enabled=device == "cuda"):
         return list(in_batches(function, items, size * (1 if device == "cpu" else 8), progress))
 
 

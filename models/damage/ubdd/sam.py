@@ -14,6 +14,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from ...runtime.devices import ONE_MODEL_AT_A_TIME
 from ..stages import Instance, View
 from .foundation import infer, loading, open_pretrained, with_data
 
@@ -57,7 +58,8 @@ def _read_checkpoint(path: Path, device: str, _stamp: float) -> Any:
         size = {768: "vit_b", 1024: "vit_l", 1280: "vit_h"}[weights["image_encoder.pos_embed"].shape[-1]]
         model = sam_model_registry[size]()
         model.load_state_dict(weights)
-    return model.to(device).eval()
+    with ONE_MODEL_AT_A_TIME:
+        return model.to(device).eval()
 
 
 class Sam:
@@ -75,8 +77,10 @@ class Sam:
         )
         padded = np.zeros((SIDE, SIDE, 3), np.float32)
         padded[: resized.shape[0], : resized.shape[1]] = (resized - _MEAN) / _STD
-        pixels = torch.from_numpy(padded).permute(2, 0, 1)[None].to(self._device)
-        (embedding,) = infer(lambda batch: self._model.embed(batch[0]), [pixels], 1, self._device, view.progress)
+        pixels = torch.from_numpy(padded).permute(2, 0, 1)[None]
+        (embedding,) = infer(
+            lambda batch: self._model.embed(batch[0].to(self._device)), [pixels], 1, self._device, view.progress
+        )
 
         def outline(batch: Sequence[Instance]) -> list[Instance]:
             boxes = (np.array([patch.box for patch in batch]) - (left, top, left, top)) * zoom

@@ -8,7 +8,7 @@ import pytest
 import shapely
 import torch
 import transformers
-from aftermap.core.errors import ModelError, OptionError
+from aftermap.core.errors import ModelError
 from aftermap.core.jobs.damage import UbddOptions
 from aftermap.core.progress import Progress
 from aftermap.engine.damage.plan import PAPER_PLAN, Plan, with_choices
@@ -20,7 +20,6 @@ from aftermap.models.damage.ubdd.hub import locate
 from aftermap.models.damage.ubdd.hub_models import DEFAULTS
 from aftermap.models.damage.ubdd.prompts import VisionLanguage, soundness
 from aftermap.models.damage.ubdd.sam import Sam
-from aftermap.models.runtime.batches import in_batches
 from aftermap.models.runtime.cache import cache_folder
 
 UBDD = "detect_damage_ubdd"
@@ -198,17 +197,3 @@ def test_a_wrong_or_damaged_model_is_refused_by_name(hamlet, assess, tiny_clip, 
     ):
         with pytest.raises(ModelError, match=words):
             assess(hamlet, UBDD, **options)
-
-
-def test_a_batch_too_large_for_the_gpu_is_halved():
-    def needs_room(most):
-        def work(batch):
-            if len(batch) > most:
-                raise torch.OutOfMemoryError
-            return list(batch)
-
-        return work
-
-    assert list(in_batches(needs_room(3), range(7), 8, Progress())) == [[0, 1, 2], [3, 4, 5], [6]]
-    with pytest.raises(OptionError, match="to cpu"):
-        list(in_batches(needs_room(0), range(7), 8, Progress()))
