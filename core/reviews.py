@@ -1,27 +1,22 @@
-"""The fields that say whether a person has checked a feature."""
+"""The fields that say whether a person has checked a feature, and how to read them."""
 
 from __future__ import annotations
 
-import numpy as np
+REVIEWED, METHOD = "reviewed", "det_method"
+# The values of those fields as a model writes them, and after a person's verdict. The methods are Copernicus EMS's.
+UNREVIEWED = {METHOD: "Automatic extraction", REVIEWED: False}
+CONFIRMED = {METHOD: "Semi-automatic extraction", REVIEWED: True}
 
+# As text, since another program may have saved the field as a number or a word.
 _YES = ("1", "1.0", "true", "t", "yes", "y")
-_NO = ("0", "0.0", "false", "f", "no", "n", "", "none", "nan")
+_NO = ("0", "0.0", "false", "f", "no", "n", "", "none", "null", "nan", "<na>")
 
 
-def unreviewed(count: int) -> dict[str, np.ndarray]:
-    return {"det_method": np.full(count, "Automatic extraction", object), "reviewed": np.zeros(count, bool)}
+def is_reviewed(mark: object) -> bool:
+    """Whether one value of the `reviewed` field is a plain yes. Use it before trusting a grade."""
+    return str(mark).strip().lower() in _YES
 
 
-def may_be_reviewed(column: np.ndarray) -> np.ndarray:
-    """For keeping someone's work: any mark but a plain no."""
-    return ~np.isin(_marks(column), _NO)
-
-
-def is_reviewed(column: np.ndarray) -> np.ndarray:
-    """For trusting a grade: only a plain yes."""
-    return np.isin(_marks(column), _YES)
-
-
-def _marks(column: np.ndarray) -> list[str]:
-    """Another program may have saved the field as text."""
-    return [str(mark).strip().lower() for mark in column.tolist()]
+def may_be_reviewed(mark: object) -> bool:
+    """Whether one value of the `reviewed` field is anything but a plain no. Use it before replacing a feature."""
+    return str(mark).strip().lower() not in _NO

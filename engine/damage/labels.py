@@ -63,7 +63,7 @@ def users_kinds(layer: Layer, grade_field: str | None) -> np.ndarray:
     kinds, reviewed = read_kinds(layer, grade_field, "footprint layer"), field(layer, "reviewed")
     if kinds is None:
         return np.full(len(layer.geometries), UNGRADED)
-    return kinds if reviewed is None else np.where(is_reviewed(reviewed), kinds, UNGRADED)
+    return kinds if reviewed is None else np.where(list(map(is_reviewed, reviewed)), kinds, UNGRADED)
 
 
 def held_back(buildings: np.ndarray, kinds: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ import shapely
 
 from ...core.jobs.damage import AssessOptions, MapOptions, UbddOptions
 from ...core.progress import Progress
-from ...core.provenance import describe_run
-from ...core.reviews import unreviewed
+from ...core.provenance import Provenance
+from ...core.reviews import UNREVIEWED
 from ...models.damage.siamese.adaptation import adapt
 from ...models.damage.stages import DAMAGE, DESTRUCTION
 from ...models.logits import probability
@@ -47,6 +47,8 @@ def detect_damage_ubdd(options: UbddOptions, progress: Progress) -> dict[str, An
 def _map_damage(
     options: MapOptions, plan: Plan, model: DamageModel, adapts: bool, progress: Progress
 ) -> dict[str, Any]:
+    record = Provenance.begin("buildings", options)
+    progress = record.keeping_warnings(progress)
     with (
         open_site(options, model.card, plan.refine, progress) as site,
         BlockRuns(options.device, options.scheduler) as runs,
@@ -58,15 +60,15 @@ def _map_damage(
         blocks = site.blocks(uses_int8(model.card, pick_device(options.device), options.exact))
         findings = Assessor(site, loader, None if adapts else 2, progress.part(0.05, 0.95)).assess(blocks, runs)
         site.pair.close()  # Frees GDAL's cache for the layers.
-        facts = [site.description, *loader.facts]
+        record.facts.update(fact.split(": ", 1) for fact in (site.description, *loader.facts))
         if plan.refine:
-            facts.append(_report_shift(findings, site, progress))
+            record.facts["Alignment"] = _report_shift(findings, site, progress)
         if adapts:
-            facts.append(_adapt(findings, site, progress))
+            record.facts["Adaptation"] = _adapt(findings, site, progress)
         buildings = _building_layer(site, findings, options.threshold, plan.refine)
         seen = site.pair.to_map(findings.analysed)
         analysed = Layer(seen, {"area_m2": _areas(site, findings.analysed)}, buildings.crs)
-        provenance = describe_run(options, facts)
+        provenance = record.to_text()
         progress.advance(0.98)
         results = [
             Result(buildings, places["output"], "buildings"),
@@ -123,7 +125,10 @@ def _building_layer(site: Site, findings: Findings, threshold: float, tidies: bo
         "dmg_score": scores.round(5),
         "damage_gra": grade(scores, findings.values[:, DESTRUCTION] > 0, threshold),
         "area_m2": _areas(site, shapes),
-        **unreviewed(len(scores)),
+        **{
+            name: np.full(len(scores), value, object if isinstance(value, str) else bool)
+            for name, value in UNREVIEWED.items()
+        },
     }
     layer = layer.with_fields(fields)
     return layer.take(fields["area_m2"] >= SMALLEST_M2) if site.layer is None else layer

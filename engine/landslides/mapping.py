@@ -14,8 +14,8 @@ from ...core.errors import InputError
 from ...core.jobs.landslides import MapOptions
 from ...core.model_card import ModelCard, model_label
 from ...core.progress import Progress
-from ...core.provenance import describe_run
-from ...core.reviews import unreviewed
+from ...core.provenance import Provenance
+from ...core.reviews import UNREVIEWED
 from ...models.runtime.devices import pick_device
 from ...models.runtime.portable import ModelFolder
 from ..output.outputs import Result, plan_outputs, write_results
@@ -50,6 +50,8 @@ class _Model(NamedTuple):
 
 
 def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
+    record = Provenance.begin("landslides", options)
+    progress = record.keeping_warnings(progress)
     folder, card = open_model(options.model)
     with ExitStack() as stack, BlockRuns(options.device, options.scheduler) as runs:
         inputs = _open_inputs(options, card, stack, progress)
@@ -58,12 +60,11 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         places = plan_outputs(options, pixels * (_POLYGON_BYTES_A_PIXEL + BYTES_A_PIXEL * bool(options.probability)))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         model = _ready_model(options, inputs, folder, card, scratch, progress)
-        provenance = describe_run(
-            options, [f"Imagery: {scene.name}, GSD {scene.gsd:.3g} m, mapped at {grid.gsd:.3g} m.", *model.facts]
-        )
+        record.facts["Imagery"] = f"{scene.name}, GSD {scene.gsd:.3g} m, mapped at {grid.gsd:.3g} m."
+        record.facts.update(fact.split(": ", 1) for fact in model.facts)
         raster = None
         if options.probability:
-            raster = stack.enter_context(closing(ScoreRaster(scratch, grid, scene.crs, area, provenance)))
+            raster = stack.enter_context(closing(ScoreRaster(scratch, grid, scene.crs, area, record.to_text())))
         mapping = progress.part(0.7 if options.adapt else 0, 1)
         landslides, analysed = _map_layers(options, inputs, model, runs, raster, mapping)
 
@@ -78,6 +79,7 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
             Result(landslides, places["output"], "landslides"),
             Result(analysed, places["analysed_area"], "analysed_area"),
         ]
+        provenance = record.to_text()
         write_results(results, provenance, files)
         if model.report:
             progress.log(f"Adaptation report: {report}")
@@ -111,7 +113,7 @@ def _ready_model(
         outcome, report = adapt_model([target], folder, card, options, device, scratch / "model", progress.part(0, 0.7))
         if outcome.adapted:
             folder, card = open_model(str(scratch / "model"))
-        facts.append(outcome.verdict)
+        facts.append(f"Adaptation: {outcome.verdict}")
     method = Method(ModelFolder(folder, card), options.device, options.exact, options.threshold, options.second_look)
     facts += [
         f"Model: {model_label(folder, card)}. Terms: {card.licence or 'not stated'}.",
@@ -162,7 +164,10 @@ def _landslide_layer(shapes: Shapes, scene: Scene, min_area: float) -> Layer:
         "area_m2": areas.round(1),
         "perim_m": shapely.length(on_ground).round(1),
         "confidence": shapes.values.round(3),
-        **unreviewed(len(areas)),
+        **{
+            name: np.full(len(areas), value, object if isinstance(value, str) else bool)
+            for name, value in UNREVIEWED.items()
+        },
     }
     largest_first = np.argsort(-areas, kind="stable")[: np.count_nonzero(areas >= min_area)]
     return Layer(shapes.polygons, fields, scene.crs).take(largest_first)

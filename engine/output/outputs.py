@@ -93,7 +93,7 @@ def _refuse_to_replace_reviews(place: LayerPlace, copy: Path | None = None) -> N
         columns = pyogrio.raw.read(path, layer=name, columns=fields, read_geometry=False)[3] if fields else []
     except (DataLayerError, DataSourceError):  # No such layer, or a GeoPackage of rasters alone.
         return
-    if any(may_be_reviewed(column).any() for column in columns):
+    if any(may_be_reviewed(mark) for column in columns for mark in column):
         raise OutputError(
             f"{place} holds reviewed features, which this run would replace; "
             "choose another output, or delete that layer first."

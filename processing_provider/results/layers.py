@@ -99,7 +99,7 @@ def _find_imagery(result: QgsVectorLayer, project: QgsProject, date: str, option
     """None if two files have the recorded name: the wrong date would mislead whoever checks the map."""
     if remembered := project.mapLayer(result.customProperty(f"aftermap/{date}", "")):
         return remembered
-    record = result.metadata().abstract().rpartition("Options:")[2]
+    record = result.metadata().abstract().rpartition("Options:")[2].partition("\n")[0]
     named = {
         layer.source(): layer
         for layer in project.mapLayers().values()

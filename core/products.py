@@ -1,0 +1,136 @@
+"""One record for each kind of map. Review, report, styling, the drop panel and evaluation read it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from .provenance import Provenance
+from .reviews import METHOD, REVIEWED
+
+STYLES = Path(__file__).parents[1] / "resources" / "styles"
+AREA = "area_m2"  # a field of every result, and of its analysed area
+
+
+class Grade(NamedTuple):
+    """One class of a product's features."""
+
+    name: str  # as stored in the layer
+    key: str  # the review panel's key for it
+    affected: bool | None  # whether totals count it as hit; None if it does not say
+    analysed: bool = True
+    shown_at_zero: bool = True  # False if some models never give it, so that a zero would mislead
+
+    @property
+    def figure(self) -> str:
+        """The name of its count among a job's figures."""
+        return self.name.lower().replace(" ", "_")
+
+
+class Wording(NamedTuple):
+    """Whole phrases in English, so that each can be translated."""
+
+    title: str
+    singular: str
+    plural: str
+    score: str  # with {score}
+    reject: str  # the review button. "Reject" alone could be read as "not damaged"
+    total: str  # with {count}, and {area} if wanted
+    reviewed: str  # with {reviewed} and {count}
+    limits: str  # what the map cannot show
+
+
+@dataclass(frozen=True)
+class Product:
+    name: str  # of its layer in a GeoPackage, and in that layer's metadata
+    style: Path
+    wording: Wording
+    score_field: str
+    least_sure_score: float = 0.0  # review starts with the scores nearest to this
+    grade_field: str = ""
+    grades: tuple[Grade, ...] = ()  # the worst first
+    evaluator: str = "landslides.evaluation:evaluate_landslides"  # in the engine; this one suits any polygons
+
+    @property
+    def fields(self) -> set[str]:
+        """The fields that a layer needs to be reviewed and reported."""
+        return {self.score_field, self.grade_field or METHOD, REVIEWED}
+
+    def grade_named(self, text: object) -> Grade | None:
+        """Look up a grade, whatever its case and spacing."""
+        spelling = " ".join(str(text).lower().split())
+        return next((grade for grade in self.grades if grade.name.lower() == spelling), None)
+
+
+PRODUCTS: dict[str, Product] = {}
+
+
+def register(product: Product) -> Product:
+    PRODUCTS[product.name] = product
+    return product
+
+
+def identify(description: str, fields: Collection[str]) -> Product | None:
+    """Return the product that a layer's description names, or else the one that its fields suggest.
+
+    A Shapefile, an exported copy and a result of release 0.3.0 name none. A graded product is tried first, since its
+    footprints can bring fields of any name.
+    """
+    named = Provenance.parse(description).product
+    fitting = [each for each in PRODUCTS.values() if each.fields <= set(fields) and named in ("", each.name)]
+    return max(fitting, key=lambda each: bool(each.grades), default=None)
+
+
+def style_file(name: str) -> Path:
+    """Return the QGIS style of a product, or of a supporting layer such as `analysed_area`."""
+    return PRODUCTS[name].style if name in PRODUCTS else STYLES / f"{name}.qml"
+
+
+LANDSLIDES = register(
+    Product(
+        "landslides",
+        STYLES / "landslides.qml",
+        Wording(
+            title="Landslides",
+            singular="Landslide",
+            plural="Landslides",
+            score="confidence {score}",
+            reject="Not a landslide",
+            total="Landslides mapped: {count}, covering {area}.",
+            reviewed="A person has reviewed {reviewed} of the {count} landslides.",
+            limits="Bare ground can be taken for a landslide, and slides under shadow or trees are missed.",
+        ),
+        score_field="confidence",
+    )
+)
+
+BUILDINGS = register(
+    Product(
+        "buildings",
+        STYLES / "buildings.qml",
+        Wording(
+            title="Building damage",
+            singular="Building",
+            plural="Buildings",
+            score="damage score {score}",
+            reject="Not a building",
+            total="Buildings: {count}.",
+            reviewed="A person has reviewed {reviewed} of the {count} buildings.",
+            limits="Buildings with no outline are not counted, nor is damage that does not show from above.",
+        ),
+        score_field="dmg_score",
+        least_sure_score=0.5,
+        # Copernicus EMS's field and grades.
+        grade_field="damage_gra",
+        grades=(
+            Grade("Destroyed", "1", affected=True, shown_at_zero=False),
+            Grade("Damaged", "2", affected=True),
+            Grade("Possibly damaged", "3", affected=None),
+            Grade("No visible damage", "4", affected=False),
+            Grade("Not Analysed", "5", affected=None, analysed=False),
+        ),
+        evaluator="damage.evaluation:evaluate_damage",
+    )
+)
