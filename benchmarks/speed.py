@@ -108,7 +108,7 @@ def print_scenes(scenes: dict[str, Path], baseline: Baseline, scratch: Path) -> 
 
 def train_unet(architecture: str, scratch: Path) -> str:
     """For half a minute, so that it is as sure of itself as a real one and draws real polygons."""
-    card = ModelCard(architecture, architecture, "tu-resnet18", [0.8], [0.8])
+    card = ModelCard(architecture, architecture, "tu-resnet18", [0.8], [0.8]).with_usual_tiling()
     tiles = [Tile(rgb, scars.astype(np.uint8), 0.8) for rgb, scars in map(partial(landslide_scene, 512), range(8))]
     torch.manual_seed(0)
     network, schedule = Segmenter(card, pretrained=True), Schedule(100, 4, 96, 2e-4, 5e-3, restyle=False)

@@ -71,6 +71,6 @@ def untrained_model(folder: Path, architecture: str, encoder: str) -> Segmenter:
     torch.manual_seed(0)
     network, rgb = Segmenter(card), landslide_scene(512)[0]
     torch.optim.swa_utils.update_bn([torch.from_numpy(rgb).permute(2, 0, 1)[None] / 255], network)
-    network.boundary = float(np.quantile(tile_logits(network.eval(), rgb), 0.995))
+    network.logit_offset = float(np.quantile(tile_logits(network.eval(), rgb), 0.995))
     save_segmenter(folder, card, network)
     return network

@@ -5,38 +5,60 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import math
 import re
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from .errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 CHIPS_FILE = "chips.safetensors"
 ADAPTOR_FILE = "adaptor.safetensors"
-NO_LEVELS = [1.0, 1.0, 1.0, 0.0, 0.0, 0.0]
+NO_CORRECTION = [1.0, 1.0, 1.0, 0.0, 0.0, 0.0]
 LIGHT_FPN, LIGHT_UNET, PAIR_FPN, DETR = "LightFPN", "LightUnet", "PairFPN", "DETR"
+BEFORE, AFTER, ELEVATION = "before", "after", "elevation"
 # Every supported network's coarsest stride divides this, also in the half-size view.
 STRIDE = 64
+
+
+@dataclass(frozen=True)
+class Input:
+    """One raster that a network takes. The bands of a card's inputs are stacked in their order."""
+
+    name: str
+    bands: int = 3
+    optional: bool = False
 
 
 @dataclass(frozen=True)
 class Tiling:
     """How a network wants a scene cut up. A block, alone and with its halo, is a multiple of `STRIDE`."""
 
-    block: int
-    halo: int
-    fixed: bool  # every window must be the full block and halo
+    block: int = 1024
+    halo: int = 96
+    fixed: bool = False  # every window must be the full block and halo
     grouped: int = 1  # so many fixed blocks each way are read and run together
 
     def on(self, device: str, int8: bool = False) -> Tiling:
+        """Return the tiling that suits a device."""
         if self.fixed:
             return replace(self, grouped=4) if device == "cuda" else self
         # Integers leave memory for larger blocks, whose halos are a smaller share of the work.
         return replace(self, block=self.block * 3 // 2 // STRIDE * STRIDE) if int8 else self
+
+
+@dataclass(frozen=True)
+class RoofFinder:
+    """How a pair network's roof logits are cut into buildings."""
+
+    edge_logit: float  # where an outline is drawn
+    least_confidence: float  # a roof of a lower mean probability is dropped
+    reach: int  # pixels from a roof's core to its farthest edge
 
 
 @dataclass(frozen=True)
@@ -47,12 +69,15 @@ class ModelCard:
     anchors: list[float]
     source_gsds: list[float]
     task: str = "landslide"
+    inputs: tuple[Input, ...] = (Input(AFTER),)
+    tiling: Tiling = Tiling()
     mean: list[float] = field(default_factory=lambda: [0.485, 0.456, 0.406])
     std: list[float] = field(default_factory=lambda: [0.229, 0.224, 0.225])
     half_size_view: bool = False  # logits are the mean of two views, at the anchor and at half its resolution
     # Adaptation sets these two: a gain for each colour and then a shift down for each, and the logit that means 50%.
-    levels: list[float] = field(default_factory=NO_LEVELS.copy)
-    boundary: float = 0.0
+    colour_correction: list[float] = field(default_factory=NO_CORRECTION.copy)
+    logit_offset: float = 0.0
+    roof_finder: RoofFinder | None = None
     credits: list[str] = field(default_factory=list)
     licence: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
@@ -68,19 +93,25 @@ class ModelCard:
         return self.architecture in (LIGHT_FPN, PAIR_FPN) or bool(plain_unet)
 
     @property
-    def tiling(self) -> Tiling:
-        # Attention and global pooling tie other networks to about the window that they were trained on.
-        return Tiling(1024, 96, fixed=False) if self.is_convolutional else Tiling(384, 64, fixed=True)
-
-    @property
     def bands(self) -> int:
-        return 6 if self.task == "damage" else 3
+        return sum(each.bands for each in self.inputs)
+
+    def given(self, names: Collection[str]) -> ModelCard:
+        """Return the card as it runs on these rasters, without the optional inputs that are not among them."""
+        if missing := [each.name for each in self.inputs if each.name not in names and not each.optional]:
+            raise ModelError(f"{self.name} needs the {missing[0]} image; give one, or choose another model.")
+        return replace(self, inputs=tuple(each for each in self.inputs if each.name in names))
+
+    def with_usual_tiling(self) -> ModelCard:
+        """Attention and global pooling tie a segmenter to about the window that it was trained on."""
+        return replace(self, tiling=Tiling() if self.is_convolutional else Tiling(384, 64, fixed=True))
 
     def write(self, folder: Path) -> None:
         (folder / CARD_FILE).write_text(json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def read_card(folder: Path, task: str | None = None) -> ModelCard:
+    """Read and check a model folder's card, of this format or an older one."""
     for name in (CARD_FILE, WEIGHTS_FILE):
         if not (folder / name).is_file():
             raise ModelError(f"{folder} has no {name}; choose a model folder that Aftermap wrote.")
@@ -88,20 +119,63 @@ def read_card(folder: Path, task: str | None = None) -> ModelCard:
         fields = json.loads((folder / CARD_FILE).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise ModelError(f"The model in {folder} was made by a newer Aftermap; upgrade the plugin to use it.")
-        card = ModelCard(**fields)
-        if (
-            min(card.anchors) <= 0
-            or min(card.std) <= 0
-            or len(card.mean) != 3
-            or len(card.std) != 3
-            or len(card.levels) != 6
-        ):
-            raise ValueError("anchors and normalisation must be positive")
-    except (ValueError, TypeError, KeyError) as error:
+        card = _from_format_1(fields) if fields["format_version"] == 1 else _from_format_2(fields)
+        _check(card)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise ModelError(f"{folder / CARD_FILE} is damaged ({error}); copy the model folder again.") from error
     if task and card.task != task:
         raise ModelError(f"The model in {folder} is a {card.task} model; choose a {task} model.")
     return card
+
+
+def _from_format_2(fields: dict[str, Any]) -> ModelCard:
+    inputs, finder = tuple(Input(**each) for each in fields["inputs"]), fields.get("roof_finder")
+    parts: dict[str, Any] = {
+        "inputs": inputs,
+        "tiling": Tiling(**fields["tiling"]),
+        "roof_finder": finder and RoofFinder(**finder),
+    }
+    return ModelCard(**fields | parts)
+
+
+def _from_format_1(fields: dict[str, Any]) -> ModelCard:
+    """Format 1 left the inputs, the tiling and the roof finder to the task."""
+    renamed = {"levels": "colour_correction", "boundary": "logit_offset"}
+    card = replace(ModelCard(**{renamed.get(key, key): value for key, value in fields.items()}), format_version=2)
+    if card.task == "damage":
+        return replace(card, inputs=(Input(BEFORE), Input(AFTER)), roof_finder=RoofFinder(0.4, 0.72, 5))
+    return card.with_usual_tiling()
+
+
+def _check(card: ModelCard) -> None:
+    """Refuse values that would give an empty or a wrong map with no error."""
+
+    def within(values: Any, low: float, high: float, kind: type = float) -> bool:
+        return isinstance(values, list) and all(type(each) in (int, kind) and low < each < high for each in values)
+
+    tiling, finder, correction = card.tiling, card.roof_finder, card.colour_correction
+    names = [each.name for each in card.inputs]
+    sound = {
+        "anchors": within(card.anchors, 0, 1e4) and card.anchors,
+        "source_gsds": within(card.source_gsds, 0, math.inf),
+        "inputs": AFTER in names
+        and len({BEFORE, AFTER, ELEVATION}.intersection(names)) == len(names)
+        and within([each.bands for each in card.inputs], 0, 256, int),
+        "tiling": within([tiling.block, tiling.halo, tiling.grouped], 0, 8193, int)
+        and tiling.block % STRIDE == 2 * tiling.halo % STRIDE == 0,
+        "mean": within(card.mean, -1e-9, 1) and len(card.mean) == 3,
+        "std": within(card.std, 1e-3, 1.001) and len(card.std) == 3,
+        "half_size_view": isinstance(card.half_size_view, bool),
+        "colour_correction": within(correction, -1e-9, 1e3) and len(correction) == 6 and min(correction[:3]) > 0,
+        "logit_offset": within([card.logit_offset], -100, 100),
+        "roof_finder": within([finder.edge_logit], -100, 100)
+        and within([finder.least_confidence], -1e-9, 1)
+        and within([finder.reach], -1, 256, int)
+        if finder
+        else card.architecture != PAIR_FPN,
+    }
+    if key := next((key for key, is_sound in sound.items() if not is_sound), None):
+        raise ValueError(f"{key} cannot be {getattr(card, key)!r}")
 
 
 def fingerprint(folder: Path) -> str:

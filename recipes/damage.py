@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from ..core.model_card import PAIR_FPN, ModelCard
+from ..core.model_card import AFTER, BEFORE, PAIR_FPN, Input, ModelCard, RoofFinder
 from ..core.progress import Progress
 from ..models.damage.siamese.network import PairNetwork
 from ..models.damage.siamese.training import PairTask
@@ -25,6 +25,9 @@ CARD = ModelCard(
     encoder="efficientnet_lite0.ra_in1k",
     anchors=[0.5],
     source_gsds=[0.5],
+    inputs=(Input(BEFORE), Input(AFTER)),
+    # On events left out of training, outlines at a logit of 0 are too wide, and the faintest roofs are seldom roofs.
+    roof_finder=RoofFinder(edge_logit=0.4, least_confidence=0.72, reach=5),
     credits=["xBD: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)"],
     licence="CC BY-NC-SA 4.0: non-commercial use only",
 )

@@ -61,7 +61,7 @@ class StageLoader:
         runner = load_runner(model.folder, model.card, self._device, self._progress, self._exact)
         self._credit(model)
         self.facts.append(f"Device: {runner.description}.")
-        return PairStages(runner, model.card.boundary)
+        return PairStages(runner, model.card)
 
     @cached_property
     def _vision_language(self) -> VisionLanguage:

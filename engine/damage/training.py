@@ -103,8 +103,8 @@ def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, A
         adapted = _add_adaptor(made.folder, features, kinds, plan, options.seed, ending.part(0.5, 1))
         start, end = (taught[:, DAMAGE], adapted) if trains_detr else (own[:, DAMAGE], trained[:, DAMAGE])
         figures = _held_back_figures(start[held], end[held], true[held], progress)
-        boundary = card.boundary + (0 if trains_detr else _excess(trained[true == INTACT, DAMAGE]))
-        replace(card, metrics=figures, boundary=boundary).write(made.folder)
+        boundary = card.logit_offset + (0 if trains_detr else _excess(trained[true == INTACT, DAMAGE]))
+        replace(card, metrics=figures, logit_offset=boundary).write(made.folder)
         with new_model_folder(Path(options.output)) as staging:
             shutil.copytree(made.folder, staging, dirs_exist_ok=True)
     progress.on_percent(100)

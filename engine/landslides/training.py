@@ -52,7 +52,9 @@ def train_landslide_model(options: TrainOptions, progress: Progress) -> dict[str
     if options.architecture:
         encoder = options.encoder or (parent.encoder if options.architecture == LIGHT_FPN else "tu-resnet18")
         anchors = anchors_for([max(gsd, FINEST_ANCHOR) for gsd in data.source_gsds])
-        card = ModelCard(name, options.architecture, encoder, anchors, data.source_gsds, credits=[credit])
+        card = ModelCard(
+            name, options.architecture, encoder, anchors, data.source_gsds, credits=[credit]
+        ).with_usual_tiling()
         progress.log(f"Starting {card.architecture} from the ImageNet weights of {encoder}.")
         network = Segmenter(card, pretrained=True).to(device)
     else:

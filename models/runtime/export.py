@@ -37,7 +37,7 @@ def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress)
     precision = "int8" if uses_int8(card, "cpu", exact) else "float"
     cache = cache_folder("graphs")
     sources = b"".join((_MODELS / name).read_bytes() for name in _GRAPH_SOURCES)
-    made_from = f"{fingerprint(folder)} {precision} {openvino.__version__}".encode() + sources
+    made_from = f"{fingerprint(folder)} {card.bands} {precision} {openvino.__version__}".encode() + sources
     entry = cache / hashlib.sha256(made_from).hexdigest()[:24]
     if not (entry / GRAPH_FILE).exists():
         progress.log("Preparing the model for this processor. This happens once.")
@@ -49,14 +49,14 @@ def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress)
             if "torch" in sys.modules:
                 _export(folder, card, precision, made)
             else:
-                _export_in_child(folder, precision, made, progress)
+                _export_in_child(folder, card, precision, made, progress)
             with suppress(OSError):  # Another run got there first.
                 made.rename(entry)
     entry.touch()
     return entry / GRAPH_FILE
 
 
-def _export_in_child(folder: Path, precision: str, target: Path, progress: Progress) -> None:
+def _export_in_child(folder: Path, card: ModelCard, precision: str, target: Path, progress: Progress) -> None:
     """torch never gives its memory back, so it gets a process of its own."""
     command = [
         sys.executable,
@@ -67,6 +67,7 @@ def _export_in_child(folder: Path, precision: str, target: Path, progress: Progr
         str(folder),
         precision,
         str(target),
+        *(each.name for each in card.inputs),
     ]
     with subprocess.Popen(  # nosec B603: this interpreter, with no shell
         command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
@@ -106,6 +107,6 @@ def _export(folder: Path, card: ModelCard, precision: str, target: Path) -> None
 
 if __name__ == "__main__":
     try:
-        _export(Path(sys.argv[1]), read_card(Path(sys.argv[1])), sys.argv[2], Path(sys.argv[3]))
+        _export(Path(sys.argv[1]), read_card(Path(sys.argv[1])).given(sys.argv[4:]), sys.argv[2], Path(sys.argv[3]))
     except ModelError as error:
         sys.exit(str(error))

@@ -30,9 +30,9 @@ def trial_pictures(card: ModelCard) -> np.ndarray:
     grain = rng.normal(1, size, size) * rng.uniform(0, 0.04)
     tints = torch.cat([rng.field(size, (8, 16)) for _ in range(3)], 1) * 0.03
     rgb = (rng.uniform(0.15, 0.55) + relief + patches + grain) * rng.factor(0.8, 1.2, 3) + tints
-    gain, shift = torch.tensor(card.levels).view(2, 3, 1, 1)
+    gain, shift = torch.tensor(card.colour_correction).view(2, 3, 1, 1)
     rgb = ((rgb.clamp(0, 1) + shift) / gain).clamp(0, 1)
-    if card.task == "damage":  # Every other pair shows no change.
+    if len(card.inputs) == 2:  # Every other pair shows no change.
         later = rgb.roll(1, 0)
         later[::2] = rgb[::2]
         rgb = torch.cat([rgb, later], 1)

@@ -29,7 +29,7 @@ class Runner:
         if self.card.tiling.fixed:
             return [self._by_windows(pixels)]
         (outputs,) = self.backend([pixels])
-        if self.card.task != "landslide":
+        if len(outputs) > 1:
             return outputs
         (logits,) = outputs
         if self.card.half_size_view:
@@ -58,13 +58,13 @@ def _resized(logits: np.ndarray, like: np.ndarray) -> np.ndarray:
     return logits if logits.shape == like.shape[:2] else cv2.resize(logits, like.shape[1::-1])
 
 
-_warm: dict[tuple[str, str, bool], Runner] = {}
+_warm: dict[tuple[str, int, str, bool], Runner] = {}
 _loading = threading.Lock()
 
 
 def load_runner(folder: Path, card: ModelCard, device: str, progress: Progress, exact: bool = False) -> Runner:
-    """`exact` asks for 32-bit floats."""
-    key = (fingerprint(folder), device, exact)
+    """Return a runner for the inputs that `card` lists. `exact` asks for 32-bit floats."""
+    key = (fingerprint(folder), card.bands, device, exact)
     with _loading:
         if key not in _warm:
             _warm.clear()

@@ -13,7 +13,7 @@ import pytest
 import rasterio
 import shapely
 from aftermap.core.errors import Cancelled, InputError, OptionError, OutputError
-from aftermap.core.model_card import ModelCard, Tiling
+from aftermap.core.model_card import Tiling
 from aftermap.core.progress import Progress
 from aftermap.engine.damage import site
 from aftermap.engine.tiling import block_runs
@@ -27,7 +27,7 @@ SMALL = Tiling(192, 96, fixed=False)
 
 @pytest.fixture(autouse=True)
 def many_blocks(monkeypatch):
-    monkeypatch.setattr(ModelCard, "tiling", property(lambda _: SMALL))
+    monkeypatch.setattr(Tiling, "on", lambda *_: SMALL)
     monkeypatch.setattr(site, "TILING", SMALL)
     monkeypatch.setattr(block_runs, "LONG_RUN", 4)
 

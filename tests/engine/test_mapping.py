@@ -10,7 +10,7 @@ import shapely.affinity
 from affine import Affine
 from aftermap.core.anchors import nearest_anchor, zoom_to_anchor
 from aftermap.core.errors import Cancelled, InputError, OptionError
-from aftermap.core.model_card import ModelCard, Tiling
+from aftermap.core.model_card import Tiling
 from aftermap.core.progress import Progress
 from aftermap.engine.raster.ground import reproject
 from aftermap.engine.raster.scene import Scene
@@ -73,8 +73,7 @@ def test_a_plain_picture_is_mapped_once_its_gsd_is_given(hills, mapped, plain, t
 
 
 def test_moving_the_block_grid_leaves_no_seams(hills, plain, mapped, iou, monkeypatch):
-    usual = ModelCard.tiling.fget
-    monkeypatch.setattr(ModelCard, "tiling", property(lambda card: Tiling(192, usual(card).halo, fixed=False)))
+    monkeypatch.setattr(Tiling, "on", lambda usual, *_: Tiling(256, usual.halo))
     result = mapped(hills.path)
     assert result.count == plain.count
     assert iou(result.shape, plain.shape) > 0.97

@@ -65,7 +65,9 @@ def test_each_device_grades_a_pair_as_plain_torch_does(device):
 def test_a_block_of_several_windows_gives_each_windows_own_logits(tmp_path, device):
     if not PRESENT[device]:
         pytest.skip(f"no {device} device")
-    card = replace(read_card(BUNDLED), architecture="Segformer", encoder="mit_b0", half_size_view=False)
+    card = replace(
+        read_card(BUNDLED), architecture="Segformer", encoder="mit_b0", half_size_view=False
+    ).with_usual_tiling()
     torch.manual_seed(0)
     save_segmenter(tmp_path, card, Segmenter(card))
     runner, rgb = Runner(TorchBackend(tmp_path, card, device, True), card), landslide_scene(896)[0][:512]
@@ -85,7 +87,7 @@ def test_auto_takes_the_best_device():
 
 @pytest.mark.parametrize(("architecture", "encoder"), [("Segformer", "mit_b0"), ("LightUnet", "tu-resnet18")])
 def test_other_networks_export_faithfully(tmp_path, architecture, encoder):
-    card = replace(read_card(BUNDLED), architecture=architecture, encoder=encoder)
+    card = replace(read_card(BUNDLED), architecture=architecture, encoder=encoder).with_usual_tiling()
     torch.manual_seed(0)
     save_segmenter(tmp_path, card, Segmenter(card))
     rgb = landslide_scene(512)[0]

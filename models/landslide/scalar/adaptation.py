@@ -56,9 +56,9 @@ def adapt(
         None,
     )
     if not guard or all(check.passed for check in checks):
-        fallback = copy_weights(network), network.boundary
+        fallback = copy_weights(network), network.logit_offset
         if method == "otsu":
-            network.boundary += epochs[0].rule.boundary or 0
+            network.logit_offset += epochs[0].rule.boundary or 0
         else:
             epochs = self_train(network, material, preset, method, seed, progress)
         tried = Reading.take(network, tiles)
@@ -68,7 +68,7 @@ def adapt(
         return Outcome(False, f"Kept the starting model: {failure}.", checks, epochs, tiles, before, tried)
     if failure and tried:
         network.load_state_dict(fallback[0])
-        network.boundary = fallback[1]
+        network.logit_offset = fallback[1]
     after = start if failure or not tried else tried
     done = (
         f"Corrected the imagery's colours, but kept the starting weights: {failure}" if failure else "Adapted the model"
@@ -93,9 +93,12 @@ def _restore_levels(
     gain = np.minimum(0.24 / np.maximum(middle - dark, 0.01), 0.8 / np.maximum(bright - dark, 0.02))
     # A shift upwards would lift nodata from black.
     shift = np.maximum(gain * dark - 0.08, 0)
-    earlier, network.levels = network.levels, [round(float(value), 4) for value in (*gain, *shift)]
+    earlier, network.colour_correction = (
+        network.colour_correction,
+        [round(float(value), 4) for value in (*gain, *shift)],
+    )
     levelled = Reading.take(network, tiles)
     if levelled.flagged.mean() >= 0.01 and levelled.steadiness > max(0.5, before.steadiness + 0.02):
         return levelled
-    network.levels = earlier
+    network.colour_correction = earlier
     return None

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import shapely
 import shapely.affinity
+from aftermap.core.jobs.damage import BUNDLED_MODEL
+from aftermap.core.model_card import read_card
 from aftermap.engine.damage.instances import as_instances, as_polygons
 from aftermap.engine.damage.outlines import regularize_outlines
 from aftermap.engine.damage.stitching import same_buildings
@@ -45,7 +47,10 @@ def test_touching_roofs_come_apart_and_nodata_is_no_roof():
     roofs[0, 10:30, 10:50] = roofs[1, 12:28, 12:28] = roofs[1, 12:28, 32:48] = 5
     view = View(*np.full((2, 64, 64, 3), 90, np.uint8))
     view.before[40:], roofs[:, 45:] = 0, 5
-    assert [patch.box for patch in PairStages(lambda _: [roofs]).find(view)] == [(10, 10, 30, 30), (30, 10, 50, 30)]
+    assert [patch.box for patch in PairStages(lambda _: [roofs], read_card(BUNDLED_MODEL)).find(view)] == [
+        (10, 10, 30, 30),
+        (30, 10, 50, 30),
+    ]
 
 
 def test_finds_of_one_building_join_but_neighbours_do_not():
