@@ -109,7 +109,7 @@ def test_weights_that_give_nan_are_refused(tmp_path):
     network = load_segmenter(BUNDLED, card)
     with torch.no_grad():
         for weights in network.parameters():
-            weights.fill_(1e30)
+            weights.fill_(1e4)
     save_segmenter(tmp_path, card, network)
     with pytest.raises(ModelError, match="not numbers"):
         TorchBackend(tmp_path, card, "cpu", True)([PIXELS])
