@@ -60,7 +60,7 @@ def _map_damage(
         blocks = site.blocks(uses_int8(model.card, pick_device(options.device), options.exact))
         findings = Assessor(site, loader, None if adapts else 2, progress.part(0.05, 0.95)).assess(blocks, runs)
         site.pair.close()  # Frees GDAL's cache for the layers.
-        record.facts.update(fact.split(": ", 1) for fact in (site.description, *loader.facts))
+        record.facts.update(fact.partition(": ")[::2] for fact in (site.description, *loader.facts))
         if plan.refine:
             record.facts["Alignment"] = _report_shift(findings, site, progress)
         if adapts:

@@ -61,7 +61,7 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         model = _ready_model(options, inputs, folder, card, scratch, progress)
         record.facts["Imagery"] = f"{scene.name}, GSD {scene.gsd:.3g} m, mapped at {grid.gsd:.3g} m."
-        record.facts.update(fact.split(": ", 1) for fact in model.facts)
+        record.facts.update(fact.partition(": ")[::2] for fact in model.facts)
         raster = None
         if options.probability:
             raster = stack.enter_context(closing(ScoreRaster(scratch, grid, scene.crs, area, record.to_text())))
