@@ -13,8 +13,8 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
-.PHONY: zip lock strings test-qgis-3.34 desktop-test interface-benchmark
-.PHONY: doors-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
+.PHONY: zip lock strings test-qgis-3.34 desktop-test desktop-benchmark
+.PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
 
 setup: engine qgis
 
@@ -41,19 +41,19 @@ lint: engine
 test: test-engine test-qgis
 
 test-engine: engine
-	.venv/bin/pytest tests/models tests/engine tests/packaging $(ARGS)
+	.venv/bin/pytest tests/core tests/models tests/engine tests/packaging $(ARGS)
 
 test-qgis: setup
-	$(IN_QGIS) pytest tests/in_qgis $(ARGS)
+	$(IN_QGIS) pytest tests/processing_provider tests/plugin $(ARGS)
 
 test-qgis-3.34:
 	$(MAKE) test-qgis QGIS_VERSION=3.34 QGIS_ENV="$(CURDIR)/.qgis-3.34"
 
 desktop-test: zip setup
-	"$(ENGINE)" -m aftermap.tools.desktop_run $(ARGS)
+	"$(ENGINE)" -m aftermap.tests.desktop.run $(ARGS)
 
-interface-benchmark: zip setup
-	"$(ENGINE)" -m aftermap.benchmarks.interface $(ARGS)
+desktop-benchmark: zip setup
+	"$(ENGINE)" -m aftermap.benchmarks.desktop $(ARGS)
 
 zip: engine
 	"$(ENGINE)" -m aftermap.tools.package_plugin dist/aftermap.zip
@@ -66,7 +66,7 @@ strings: engine
 
 demo: setup
 	mkdir -p demo
-	$(if $(IMAGE),,"$(ENGINE)" -m aftermap.tools.synthetic demo/synthetic.tif)
+	$(if $(IMAGE),,"$(ENGINE)" -m aftermap.tests.support.synthetic demo/synthetic.tif)
 	$(IN_QGIS) python -m aftermap.tools.demo "$(or $(IMAGE),demo/synthetic.tif)" demo
 
 accuracy: engine
@@ -93,8 +93,8 @@ build/geoai/.installed:
 	build/geoai/bin/python -m pip install --quiet geoai-py==0.40.1
 	touch $@
 
-doors-benchmark: setup
-	$(IN_QGIS) python -m aftermap.benchmarks.doors $(ARGS)
+interfaces-benchmark: setup
+	$(IN_QGIS) python -m aftermap.benchmarks.interfaces $(ARGS)
 
 scale-benchmark: engine
 	"$(ENGINE)" -m aftermap.benchmarks.scale $(ARGS)

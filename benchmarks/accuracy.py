@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from ..recipes.data import PICTURE_GSDS, Data
-from . import looks
+from ..tests.support import recolouring
 from .cases import flagged_share, labelled_cases, pooled_iou
 from .seams import print_agreements
 
@@ -22,7 +22,7 @@ def main() -> None:
     arguments = parser.parse_args()
     data = Data(arguments.data, "val")
     print(f"| IoU | {' | '.join(name.title() for name in SETS)} |\n|---|---|---|---|")
-    for look in (None,) if arguments.quick else (None, *looks.NAMES):
+    for look in (None,) if arguments.quick else (None, *recolouring.NAMES):
         with tempfile.TemporaryDirectory() as scratch:
             scores = [
                 pooled_iou(labelled_cases(data, name, Path(scratch), look), model=arguments.model) for name in SETS

@@ -14,7 +14,7 @@ from ..core.model_card import read_card
 from ..core.progress import Progress
 from ..engine.landslides.adapting import adapt_landslide_model
 from ..recipes.data import PICTURE_GSDS, Data
-from . import looks
+from ..tests.support import recolouring
 from .accuracy import SETS
 from .cases import flagged_share, labelled_cases, pooled_iou
 
@@ -68,7 +68,7 @@ def harm(data: Data, scratch: Path) -> None:
     print("| Bundled model, IoU | Imagery | Plain | Adapted | Loss won back |\n|---|---|---|---|---|")
     for name in SETS:
         clean = 0.0
-        for look in (None, *looks.SEVERE):
+        for look in (None, *recolouring.SEVERE):
             cases = labelled_cases(data, name, scratch, look, val_alone=True)
             folder, changed = adapted([case.image for case in cases], scratch)
             plain = pooled_iou(cases)

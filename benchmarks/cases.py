@@ -11,7 +11,6 @@ import numpy as np
 import rasterio.shutil
 import shapely
 from affine import Affine
-from rasterio.features import shapes
 
 from ..core.jobs.landslides import MapOptions
 from ..core.progress import Progress
@@ -21,8 +20,8 @@ from ..engine.raster.ground import apply_affine
 from ..engine.raster.scene import Scene
 from ..engine.vector.layers import read_layer
 from ..recipes.data import PICTURE_GSDS, Data
-from ..tools.synthetic import placed, write_raster
-from .looks import recolour
+from ..tests.support.recolouring import recolour
+from ..tests.support.synthetic import mask_polygons, placed, write_raster
 
 
 class Case(NamedTuple):
@@ -38,12 +37,6 @@ def picture_cases(data: Data, name: str, scratch: Path, look: str | None = None)
         image = write_raster(scratch / f"{name}-{index}.tif", recolour(tile.rgb, look) if look else tile.rgb, transform)
         cases.append(Case(image, mask_polygons(tile.labels == 1, transform)))
     return cases
-
-
-def mask_polygons(mask: np.ndarray, transform: Affine) -> shapely.Geometry:
-    return shapely.union_all(
-        [shapely.geometry.shape(outline) for outline, _ in shapes(mask.view(np.uint8), mask, transform=transform)]
-    )
 
 
 def jiuzhaigou_case(data: Data, scratch: Path, look: str | None, alone: bool) -> Case:

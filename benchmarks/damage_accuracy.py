@@ -22,8 +22,8 @@ from ..models.damage.measures import f1
 from ..models.damage.tiles import INTACT, UNGRADED
 from ..recipes.damage import LEFT_OUT
 from ..recipes.data import Data, XbdPair
-from .damage_cases import altered, as_one_pair, run_pair, sampled, save_footprints
-from .looks import NAMES
+from ..tests.support.recolouring import NAMES
+from ..tests.support.xbd_cases import altered, as_one_pair, run_pair, sampled, save_footprints
 
 ASSESS, UBDD = damage.ASSESS.name, damage.UBDD.name
 GRADING = ("compared", "uncompared", "damaged_f1", "auc", "intact_flagged", "destroyed_f1")

@@ -23,8 +23,8 @@ from ..models.damage.ubdd.foundation import crop_around, open_pretrained
 from ..models.damage.ubdd.hub import locate
 from ..models.damage.ubdd.prompts import MARGIN, VisionLanguage
 from ..recipes.data import Data, XbdPair
-from ..tools.worker_session import WorkerSession
-from .damage_cases import save_footprints
+from ..tests.support.worker_session import WorkerSession
+from ..tests.support.xbd_cases import save_footprints
 from .timing import median_seconds
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from affine import Affine
 
-from ..tools.desktop_session import desktop_arguments, run_desktop
-from ..tools.scenery import landslide_scene
-from ..tools.synthetic import placed, write_raster
-from ..tools.town import town_pair
+from ..tests.desktop.session import desktop_arguments, run_desktop
+from ..tests.support.scenery import landslide_scene
+from ..tests.support.synthetic import placed, write_raster
+from ..tests.support.town import town_pair
 
 MOST_START_MS, MOST_FREEZE_MS = 100, 200
-_STEPS = "benchmarks.interface_steps"
+_STEPS = "benchmarks.desktop_steps"
 
 
 def write_imagery(folder: Path) -> None:

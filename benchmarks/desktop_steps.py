@@ -13,7 +13,7 @@ from qgis.gui import QgsProcessingAlgorithmDialogBase
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.utils import loadPlugin, plugins, startPlugin
 
-from ..tools.desktop_hands import Steps, drop_files, expect, install, pause, shown, until
+from ..tests.desktop.hands import Steps, drop_files, expect, install, pause, shown, until
 
 
 def prepare(given: dict[str, str], noted: dict[str, Any]) -> Steps:

@@ -19,9 +19,9 @@ from ..engine.dispatch import run_job
 from ..models.landslide.network import Segmenter
 from ..models.landslide.scalar.self_training import PRESETS, AdaptationData, self_train
 from ..models.landslide.tiles import Tile
-from ..tools.scenery import landslide_scene
-from ..tools.synthetic import placed
-from ..tools.town import town_pair
+from ..tests.support.scenery import landslide_scene
+from ..tests.support.synthetic import placed
+from ..tests.support.town import town_pair
 from .timing import median_seconds, save_scene, untrained_model
 
 _TIMED_STEPS = 200

@@ -27,11 +27,11 @@ from ..engine.raster.ground import apply_affine
 from ..engine.raster.scene import Scene, open_scene
 from ..engine.vector.layers import Layer, read_layer
 from ..recipes.data import PICTURE_GSDS, Data, XbdPair
-from ..tools.scenery import with_cloud
-from ..tools.synthetic import placed, write_raster
+from ..tests.support.forms import FORMS, PLAIN, Form, Original
+from ..tests.support.scenery import with_cloud
+from ..tests.support.synthetic import placed, write_raster
 from .accuracy import SETS
 from .cases import labelled_cases, pooled_iou
-from .forms import FORMS, PLAIN, Form, Original
 
 LARGEST_EVENTS = ("hurricane-harvey", "hurricane-michael", "santa-rosa-wildfire")
 # The width of a billow in metres, how slowly it fades, and its brightness.

@@ -1,4 +1,4 @@
-"""Writes the inputs of `benchmarks.doors`, whose own Python has none of the engine's libraries."""
+"""Writes the inputs of `benchmarks.interfaces`, whose own Python has none of the engine's libraries."""
 
 from __future__ import annotations
 
@@ -12,10 +12,9 @@ import shapely
 from ..engine.output.layer_files import write_layer
 from ..engine.raster.ground import apply_affine
 from ..engine.vector.layers import Layer
-from ..tools.scenery import landslide_scene
-from ..tools.synthetic import UTM, placed
-from ..tools.town import town_pair
-from .cases import mask_polygons
+from ..tests.support.scenery import landslide_scene
+from ..tests.support.synthetic import UTM, mask_polygons, placed
+from ..tests.support.town import town_pair
 from .timing import save_scene
 
 

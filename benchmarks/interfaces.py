@@ -1,4 +1,4 @@
-"""Each algorithm through each interface. It runs in QGIS's Python: use `make doors-benchmark`."""
+"""Each algorithm through each interface. It runs in QGIS's Python: use `make interfaces-benchmark`."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def print_table(folder: Path, wanted: Sequence[str]) -> None:
     engine = os.environ["AFTERMAP_PYTHON"]
     plain = {name: value for name, value in os.environ.items() if name == "HOME" or name.startswith("HF_")}
     in_qgis = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(folder / "profile")}
-    _run(engine, "-I", "-m", "aftermap.benchmarks.door_scenes", folder, **plain)
+    _run(engine, "-I", "-m", "aftermap.benchmarks.interface_scenes", folder, **plain)
     _run("qgis_process", "plugins", "enable", "aftermap", **in_qgis)
     print("| Algorithm | Side | Toolbox, first run | Toolbox or batch row, warm | qgis_process | Command |")
     print("|---|---|---|---|---|---|")
@@ -84,12 +84,12 @@ def print_table(folder: Path, wanted: Sequence[str]) -> None:
                 _in_toolbox(job, runs[4])
             WORKERS.stop()
             settings = [f"{name}={value}" for name, value in runs[2].items()]
-            doors: list[Callable[[], None]] = [partial(_in_toolbox, job, run) for run in runs[:2]]
-            doors.append(partial(_run, "qgis_process", "run", f"aftermap:{job}", "--", *settings, **in_qgis))
+            interfaces: list[Callable[[], None]] = [partial(_in_toolbox, job, run) for run in runs[:2]]
+            interfaces.append(partial(_run, "qgis_process", "run", f"aftermap:{job}", "--", *settings, **in_qgis))
             if job in JOBS:
                 command = ("-I", "-m", "aftermap.engine.cli", *_arguments(JOBS[job], runs[3]))
-                doors.append(partial(_run, engine, *command, **plain))
-            print(f"| {job} | {side} px | {' | '.join(map(_seconds, doors))} |", flush=True)
+                interfaces.append(partial(_run, engine, *command, **plain))
+            print(f"| {job} | {side} px | {' | '.join(map(_seconds, interfaces))} |", flush=True)
 
 
 def main() -> None:

@@ -14,11 +14,11 @@ import shapely
 
 from ..engine.raster.ground import apply_affine
 from ..engine.vector.layers import Layer
-from ..tools.scenery import landslide_scene
-from ..tools.synthetic import UTM, placed
-from ..tools.town import town_pair
-from ..tools.worker_session import WorkerSession
-from .damage_cases import save_footprints
+from ..tests.support.scenery import landslide_scene
+from ..tests.support.synthetic import UTM, placed
+from ..tests.support.town import town_pair
+from ..tests.support.worker_session import WorkerSession
+from ..tests.support.xbd_cases import save_footprints
 from .timing import repeated, save_scene
 
 _TOWN = 1024

@@ -14,7 +14,7 @@ from ..engine.landslides.anchoring import open_model
 from ..engine.raster.ground import apply_affine
 from ..models.runtime.backends import TorchBackend
 from ..models.runtime.runners import Runner, load_runner
-from ..tools.synthetic import placed, write_raster
+from ..tests.support.synthetic import placed, write_raster
 from .cases import run_mapping
 
 # Columns and rows, neither a multiple of any stride.

@@ -32,9 +32,9 @@ from ..models.landslide.tiles import Tile, TileGroup
 from ..models.landslide.training import Batches
 from ..models.training.loop import Schedule, fit
 from ..recipes.data import Data
-from ..tools.scenery import landslide_scene
-from ..tools.synthetic import placed
-from ..tools.worker_session import WorkerSession
+from ..tests.support.scenery import landslide_scene
+from ..tests.support.synthetic import placed
+from ..tests.support.worker_session import WorkerSession
 from .peers import Baseline, geoai_seconds
 from .timing import in_turns, median_seconds, save_scene
 

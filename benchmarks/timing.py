@@ -16,8 +16,8 @@ import torch
 from ..engine.landslides.anchoring import open_model
 from ..models.landslide.network import Segmenter, save_segmenter
 from ..models.landslide.scoring import tile_logits
-from ..tools.scenery import landslide_scene
-from ..tools.synthetic import write_raster
+from ..tests.support.scenery import landslide_scene
+from ..tests.support.synthetic import write_raster
 
 
 def median_seconds(action: Callable[[], object], repeats: int = 3) -> float:

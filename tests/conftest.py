@@ -1,8 +1,16 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# The suite runs in two Pythons, QGIS's and the engine's, and each takes its own folders.
+if find_spec("qgis"):
+    pytest_plugins = ["aftermap.tests.support.qgis_fixtures"]
+    collect_ignore = ["core", "models", "engine", "packaging"]
+else:
+    collect_ignore = ["processing_provider", "plugin"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .desktop_session import ROOT, desktop_arguments, run_desktop
-from .scenery import landslide_scene
-from .synthetic import placed, write_raster
-from .town import town_pair
+from ..support.scenery import landslide_scene
+from ..support.synthetic import placed, write_raster
+from ..support.town import town_pair
+from .session import ROOT, desktop_arguments, run_desktop
 
 
 def write_imagery(folder: Path) -> None:
@@ -45,7 +45,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="home-") as home:
         write_imagery(Path(home) / "imagery")
         given = {"zip": arguments.zip.absolute(), "engine": engine, "pictures": pictures}
-        noted = run_desktop(arguments.qgis, Path(home), "tools.desktop_steps:first_hour", **given)
+        noted = run_desktop(arguments.qgis, Path(home), "tests.desktop.steps:first_hour", **given)
     check_report(pictures / "5_landslide_report.pdf", f"reviewed 1 of the {noted['landslides']} landslides")
     check_report(pictures / "11_damage_report.pdf", f"of the {noted['buildings']} buildings", "95% interval")
     print(f"The desktop run passed. See the pictures and reports in {pictures}")

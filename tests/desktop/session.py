@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 # Without these, the desktop reaches for the internet.
 _PROFILE = """[fonts]
 downloadMissingFonts=false
@@ -26,7 +26,7 @@ _START = """import importlib, importlib.util, sys
 spec = importlib.util.spec_from_file_location("checkout", {root!r} + "/__init__.py")
 sys.modules["checkout"] = importlib.util.module_from_spec(spec)
 steps = importlib.import_module("checkout." + {module!r})
-importlib.import_module("checkout.tools.desktop_hands").perform(getattr(steps, {function!r}), {given!r})
+importlib.import_module("checkout.tests.desktop.hands").perform(getattr(steps, {function!r}), {given!r})
 """
 _LONGEST_SECONDS = 3600
 

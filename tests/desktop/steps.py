@@ -11,7 +11,7 @@ from qgis.PyQt.QtCore import QMetaObject, QPoint, QTimer
 from qgis.PyQt.QtWidgets import QAction, QApplication, QDialog, QDockWidget, QFileDialog, QToolBar, QWidget
 from qgis.utils import iface, plugins, reloadPlugin, unloadPlugin
 
-from .desktop_hands import (
+from .hands import (
     Steps,
     child_processes,
     click,

@@ -5,14 +5,13 @@ import pyogrio
 import pyproj
 import pytest
 import shapely
-from aftermap.benchmarks.cases import mask_polygons
 from aftermap.core.jobs import JOBS
 from aftermap.core.progress import Progress
 from aftermap.engine.dispatch import run_job
 from aftermap.engine.raster.ground import reproject
 from aftermap.engine.vector.layers import read_layer
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.synthetic import UTM, mask_polygons, placed, write_raster
 
 
 @pytest.fixture(scope="session")

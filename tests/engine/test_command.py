@@ -10,7 +10,7 @@ import cv2
 import pytest
 import tomllib
 from aftermap.core.provenance import version
-from aftermap.tools.synthetic import write_raster
+from aftermap.tests.support.synthetic import write_raster
 
 ROOT = Path(__file__).parents[2]
 COMMAND = Path(sys.executable).with_name("aftermap")

@@ -3,8 +3,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 from aftermap.core import messages
-from aftermap.tools.synthetic import write_raster
-from aftermap.tools.worker_session import WorkerSession
+from aftermap.tests.support.synthetic import write_raster
+from aftermap.tests.support.worker_session import WorkerSession
 
 
 @pytest.fixture

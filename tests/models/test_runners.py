@@ -14,8 +14,8 @@ from aftermap.models.landslide.scoring import tile_logits
 from aftermap.models.runtime.backends import TorchBackend
 from aftermap.models.runtime.devices import pick_device, uses_int8
 from aftermap.models.runtime.runners import Runner, load_runner
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.town import town_pair
+from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.town import town_pair
 
 BUNDLED = Path(__file__).parents[2] / "resources" / "models" / "landslide"
 PRESENT = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}

@@ -57,7 +57,7 @@ def test_the_metadata(installed):
 
 
 def test_the_engine_maps_from_the_unpacked_zip(installed, tmp_path):
-    subprocess.run([sys.executable, "-m", "aftermap.tools.synthetic", tmp_path / "scene.tif"], check=True)
+    subprocess.run([sys.executable, "-m", "aftermap.tests.support.synthetic", tmp_path / "scene.tif"], check=True)
     command = [sys.executable, "-B", installed / "launch.py", "engine.cli", "landslides", "scene.tif", "-o", "out.gpkg"]
     assert json.loads(subprocess.check_output(command, cwd=tmp_path))["count"] > 0
 

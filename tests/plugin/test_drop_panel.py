@@ -9,8 +9,8 @@ from aftermap.plugin.run.plan import Goal
 from aftermap.plugin.run.runs import State
 from aftermap.plugin.run.time_estimate import LANDSLIDES, learn_pace
 from aftermap.processing_provider.results.layers import find_after
-from aftermap.tests.in_qgis.drawn_layers import NORTH, WEST, analysed, box, drawn
-from aftermap.tests.in_qgis.waiting import wait_until
+from aftermap.tests.support.drawn_layers import NORTH, WEST, analysed, box, drawn
+from aftermap.tests.support.waiting import wait_until
 from osgeo import gdal
 from qgis.core import (
     Qgis,

@@ -4,8 +4,8 @@ import processing
 import pytest
 from aftermap.plugin.forms import Forms, training_inputs
 from aftermap.plugin.review.panel import ReviewPanel
-from aftermap.tests.in_qgis.drawn_layers import buildings
-from aftermap.tests.in_qgis.waiting import wait_until
+from aftermap.tests.support.drawn_layers import buildings
+from aftermap.tests.support.waiting import wait_until
 from qgis.core import Qgis, QgsProcessingException, QgsRasterLayer, QgsVectorFileWriter, QgsVectorLayer
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QEvent, Qt

@@ -4,15 +4,15 @@ import processing
 import pytest
 from aftermap.plugin.forms import training_inputs
 from aftermap.plugin.review.session import ReviewSession
-from aftermap.tests.in_qgis.drawn_layers import box, drawn
-from aftermap.tests.in_qgis.waiting import wait_until
+from aftermap.tests.support.drawn_layers import box, drawn
+from aftermap.tests.support.waiting import wait_until
 from qgis.core import QgsRasterLayer, QgsVectorLayer
 
 TOWN = """
 import sys
 from pathlib import Path
-from aftermap.tools.synthetic import placed, write_raster
-from aftermap.tools.town import town_pair
+from aftermap.tests.support.synthetic import placed, write_raster
+from aftermap.tests.support.town import town_pair
 town = town_pair(512, seed=1)
 for name, rgb in (("one", town.before), ("two", town.after)):
     write_raster(Path(sys.argv[1]) / f"{name}.tif", rgb, placed(0.5))

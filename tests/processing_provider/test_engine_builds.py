@@ -11,7 +11,7 @@ from aftermap.core.errors import AftermapError
 from aftermap.processing_provider.install.engine_install import python_catalogue
 from aftermap.processing_provider.install.engine_pins import BUILDS, builds_here, pins_for
 from aftermap.processing_provider.worker.interpreter import python_in
-from aftermap.tests.in_qgis.engine_mirror import ROOT, UV
+from aftermap.tests.support.engine_mirror import ROOT, UV
 
 
 @pytest.mark.parametrize(

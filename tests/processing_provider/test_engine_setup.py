@@ -11,7 +11,7 @@ import pytest
 from aftermap.processing_provider.install import engine_pins
 from aftermap.processing_provider.worker.diagnostics import diagnostics
 from aftermap.processing_provider.worker.interpreter import existing_interpreter
-from aftermap.tests.in_qgis.engine_mirror import NUMPY, ROOT, TORCH, UV, left_in, sha256
+from aftermap.tests.support.engine_mirror import NUMPY, ROOT, TORCH, UV, left_in, sha256
 from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QLockFile, Qt, QTimer
 

@@ -44,7 +44,7 @@ def algorithm(name):
 @pytest.fixture(scope="module")
 def cases(scenes, carried_model, tmp_path_factory):
     """For each algorithm: its inputs, and the output to look for."""
-    folder, image = tmp_path_factory.mktemp("doors"), str(scenes / "hills.tif")
+    folder, image = tmp_path_factory.mktemp("interfaces"), str(scenes / "hills.tif")
     mapped = processing.run("aftermap:map_landslides", {"INPUT": image, "OUTPUT": str(folder / "slides.gpkg")})
     slides, area = mapped["OUTPUT"], mapped["ANALYSED_AREA"]
     roads = processing.run("native:boundary", {"INPUT": slides, "OUTPUT": str(folder / "roads.gpkg")})["OUTPUT"]

@@ -13,9 +13,9 @@ FORMS += ["BGR, tagged", "world file", "GeoPackage", "VRT mosaic", "zip", "refle
 SAVE = """
 import sys, numpy
 from pathlib import Path
-from aftermap.benchmarks.forms import FORMS
-from aftermap.tools.scenery import landslide_scene, with_cloud
-from aftermap.tools.synthetic import write_raster
+from aftermap.tests.support.forms import FORMS
+from aftermap.tests.support.scenery import landslide_scene, with_cloud
+from aftermap.tests.support.synthetic import write_raster
 folder, rgb = Path(sys.argv[1]), landslide_scene(768, seed=1)[0]
 write_raster(folder / "cloudy.tif", with_cloud(rgb, puff=400)[0])
 write_raster(folder / "grey.tif", rgb[..., [1, 1, 1]])
@@ -63,7 +63,7 @@ def test_three_equal_bands_are_refused(saved):
 def test_qgis_opens_a_geopackage_whose_writer_was_killed(scenes, tmp_path):
     path = tmp_path / "project.gpkg"
     earlier = run(scenes / "hills.tif", OUTPUT=str(path), MIN_AREA=2500)
-    script = Path(__file__).parents[1] / "engine" / "run_with_mishap.py"
+    script = Path(__file__).parents[1] / "support" / "run_with_mishap.py"
     command = [os.environ["AFTERMAP_PYTHON"], "-I", script, "SIGKILL", "transaction"]
     variables = {"TMPDIR": str(tmp_path), "AFTERMAP_CACHE": os.environ["AFTERMAP_CACHE"]}
     subprocess.run([*command, "landslides", scenes / "hills.tif", "-o", path], env=variables)

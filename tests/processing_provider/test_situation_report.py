@@ -7,7 +7,7 @@ import pytest
 from aftermap.processing_provider.algorithms.situation_report import SituationReport
 from aftermap.processing_provider.report.layout import editable_layout
 from aftermap.processing_provider.results.layers import find_analysed_area, text_field
-from aftermap.tests.in_qgis.drawn_layers import LANDSLIDE_FIELDS, analysed, box, buildings, drawn
+from aftermap.tests.support.drawn_layers import LANDSLIDE_FIELDS, analysed, box, buildings, drawn
 from qgis.core import (
     QgsApplication,
     QgsLayoutItemLabel,

@@ -34,7 +34,7 @@ MERCATOR = QgsCoordinateReferenceSystem("EPSG:3857")
 PUBLISH = f"""
 import sys, cv2, numpy, rasterio
 from pathlib import Path
-from aftermap.tools.scenery import landslide_scene
+from aftermap.tests.support.scenery import landslide_scene
 folder, rgb = Path(sys.argv[1]), landslide_scene(768, seed=1)[0]
 def write(name, pixels, driver="GTiff", **more):
     grid = dict(crs="EPSG:3857", transform=rasterio.Affine({TILE / 256}, 0, {WEST}, 0, -{TILE / 256}, {NORTH}))

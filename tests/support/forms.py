@@ -18,8 +18,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.vrt import WarpedVRT
 
-from ..engine.raster.ground import apply_affine, reproject
-from ..tools.synthetic import UTM, placed, write_raster
+from ...engine.raster.ground import apply_affine, reproject
+from .synthetic import UTM, placed, write_raster
 
 
 class Original(NamedTuple):

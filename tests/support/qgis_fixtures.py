@@ -1,3 +1,5 @@
+"""Fixtures for every test that runs in QGIS's Python."""
+
 import json
 import os
 import socket
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 from aftermap import classFactory
 from aftermap.models.damage.ubdd.hub_models import DEFAULTS, folder_name
-from aftermap.tests.in_qgis.engine_mirror import card, home, mirror, published, servers  # noqa: F401
+from aftermap.tests.support.engine_mirror import card, home, mirror, published, servers  # noqa: F401
 from osgeo import gdal
 from qgis.core import (
     QgsApplication,
@@ -29,8 +31,8 @@ os.environ["QGIS_AUTH_DB_DIR_PATH"] = AUTHORITIES.name
 SCENES = """
 import sys, cv2, numpy
 from pathlib import Path
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.synthetic import write_raster
+from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.synthetic import write_raster
 folder, rgb = Path(sys.argv[1]), landslide_scene(768, seed=1)[0]
 write_raster(folder / "hills.tif", rgb)
 write_raster(folder / "wrong_crs.tif", rgb, crs="EPSG:2992")
@@ -42,9 +44,9 @@ cv2.imwrite(str(folder / "picture.png"), rgb)
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
+def scenes(in_engine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scènes 滑坡")
-    subprocess.run([ENGINE, "-I", "-c", SCENES, folder], check=True, env={})
+    in_engine(SCENES, folder)
     return folder
 
 
@@ -87,7 +89,8 @@ def no_private_engine(tmp_path_factory):
 @pytest.fixture(scope="session")
 def in_engine():
     def run(code, *arguments):
-        return subprocess.check_output([ENGINE, "-I", "-c", code, *arguments], env={}, text=True)
+        checkout = {"PYTHONPATH": os.environ["QGIS_PLUGINPATH"]}
+        return subprocess.check_output([ENGINE, "-P", "-c", code, *arguments], env=checkout, text=True)
 
     return run
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 import rasterio
+import shapely
 from affine import Affine
+from rasterio.features import shapes
 
 from .scenery import landslide_scene
 
@@ -28,6 +30,12 @@ def write_raster(
     with rasterio.open(path, "w", width=columns, height=rows, count=bands, dtype=pixels.dtype, **profile) as raster:
         raster.write(np.moveaxis(pixels, -1, 0))
     return path
+
+
+def mask_polygons(mask: np.ndarray, transform: Affine) -> shapely.Geometry:
+    return shapely.union_all(
+        [shapely.geometry.shape(outline) for outline, _ in shapes(mask.view(np.uint8), mask, transform=transform)]
+    )
 
 
 if __name__ == "__main__":

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ..core import messages
+from ...core import messages
 
 
 class WorkerSession:
     def __init__(self) -> None:
-        command = [sys.executable, str(Path(__file__).parents[1] / "launch.py"), "engine.worker"]
+        command = [sys.executable, str(Path(__file__).parents[2] / "launch.py"), "engine.worker"]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.input = cast("IO[bytes]", self.process.stdin)
 

@@ -14,18 +14,18 @@ import pyproj
 import rasterio
 from affine import Affine
 
-from ..core.destinations import LayerPlace
-from ..core.jobs import JOBS
-from ..core.progress import Progress
-from ..engine.damage.evaluation import Tally, in_common_metres, tally
-from ..engine.dispatch import run_job
-from ..engine.output.outputs import Result, write_results
-from ..engine.raster.ground import apply_affine
-from ..engine.raster.scene import Scene
-from ..engine.vector.layers import Layer, read_layer
-from ..recipes.data import XbdPair
-from ..tools.synthetic import UTM, write_raster
-from .looks import recolour
+from ...core.destinations import LayerPlace
+from ...core.jobs import JOBS
+from ...core.progress import Progress
+from ...engine.damage.evaluation import Tally, in_common_metres, tally
+from ...engine.dispatch import run_job
+from ...engine.output.outputs import Result, write_results
+from ...engine.raster.ground import apply_affine
+from ...engine.raster.scene import Scene
+from ...engine.vector.layers import Layer, read_layer
+from ...recipes.data import XbdPair
+from .recolouring import recolour
+from .synthetic import UTM, write_raster
 
 
 def save_footprints(layer: Layer, path: Path, **fields: np.ndarray) -> str:

@@ -9,8 +9,8 @@ from aftermap.core.destinations import LayerPlace
 from aftermap.engine.output.outputs import Result, write_results
 from aftermap.engine.raster.ground import apply_affine, reproject
 from aftermap.engine.vector.layers import Layer, read_layer
-from aftermap.tools.synthetic import UTM, placed, write_raster
-from aftermap.tools.town import town_pair
+from aftermap.tests.support.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.town import town_pair
 
 
 @pytest.fixture(scope="session")

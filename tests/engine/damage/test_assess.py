@@ -8,15 +8,15 @@ import rasterio
 import rasterio.warp
 import shapely
 from affine import Affine
-from aftermap.benchmarks.damage_cases import run_pair
-from aftermap.benchmarks.looks import recolour
 from aftermap.core.errors import InputError, ModelError
 from aftermap.core.jobs.damage import BUNDLED_MODEL
 from aftermap.core.jobs.landslides import BUNDLED_MODEL as LANDSLIDE_MODEL
 from aftermap.core.model_card import read_card
 from aftermap.engine.damage.evaluation import Tally
 from aftermap.recipes.data import Data
-from aftermap.tools.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.recolouring import recolour
+from aftermap.tests.support.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.xbd_cases import run_pair
 
 
 def matches(result, houses):

@@ -7,13 +7,13 @@ import pyogrio
 import pyproj
 import pytest
 import shapely
-from aftermap.benchmarks.forms import FORMS, PLAIN
 from aftermap.core.errors import InputError, OutputError
 from aftermap.engine.raster.ground import apply_affine, reproject
 from aftermap.engine.vector.layers import read_layer
-from aftermap.tools.scenery import with_cloud
-from aftermap.tools.synthetic import UTM, placed, write_raster
-from aftermap.tools.town import town_pair
+from aftermap.tests.support.forms import FORMS, PLAIN
+from aftermap.tests.support.scenery import with_cloud
+from aftermap.tests.support.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.town import town_pair
 
 
 def save_footprints(path, shapes, crs=UTM, **fields):

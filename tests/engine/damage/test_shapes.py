@@ -12,7 +12,7 @@ from aftermap.engine.vector.layers import rasterize_box
 from aftermap.models.damage.shift import estimate_shift
 from aftermap.models.damage.siamese.stages import PairStages
 from aftermap.models.damage.stages import View
-from aftermap.tools.town import town_pair
+from aftermap.tests.support.town import town_pair
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from affine import Affine
-from aftermap.benchmarks.looks import recolour
 from aftermap.core.errors import InputError
 from aftermap.core.jobs.landslides import BUNDLED_MODEL
 from aftermap.core.model_card import fingerprint, read_card
 from aftermap.models.landslide.scalar.chips import save_chips
 from aftermap.models.landslide.scalar.self_training import PRESETS
 from aftermap.models.landslide.tiles import Tile
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.synthetic import placed, write_raster
+from aftermap.tests.support.recolouring import recolour
+from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.synthetic import placed, write_raster
 
 
 @pytest.fixture

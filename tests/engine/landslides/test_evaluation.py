@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 from aftermap.core.errors import InputError
-from aftermap.tools.synthetic import placed, write_raster
+from aftermap.tests.support.synthetic import placed, write_raster
 
 
 def box(x, y, width, height):

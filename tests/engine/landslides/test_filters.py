@@ -5,8 +5,8 @@ import shapely
 from affine import Affine
 from aftermap.core.errors import InputError
 from aftermap.core.options import Raster
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.synthetic import UTM, placed, write_raster
 
 MIDDLE = 480_000 + 384 * 0.8
 

@@ -15,8 +15,8 @@ from aftermap.core.progress import Progress
 from aftermap.engine.raster.ground import reproject
 from aftermap.engine.raster.scene import Scene
 from aftermap.recipes.data import Data
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.synthetic import UTM, placed, write_raster
 
 
 def test_defaults_find_the_scars(hills, plain, iou):

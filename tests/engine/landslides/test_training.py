@@ -2,15 +2,14 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from aftermap.benchmarks.cases import mask_polygons
 from aftermap.core.errors import AftermapError, Cancelled
 from aftermap.core.jobs.landslides import BUNDLED_MODEL, TrainOptions
 from aftermap.core.model_card import read_card
 from aftermap.core.progress import Progress
 from aftermap.engine.landslides.training_set import read_training_set
 from aftermap.models.landslide.scalar.chips import load_chips
-from aftermap.tools.scenery import landslide_scene
-from aftermap.tools.synthetic import placed, write_raster
+from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.synthetic import mask_polygons, placed, write_raster
 
 TINY = {"steps": 4, "batch": 2, "crop": 64}
 

@@ -22,7 +22,7 @@ from aftermap.core.locks import claimed_folder, clear_abandoned
 from aftermap.core.progress import Progress
 from aftermap.engine.output.outputs import Result, plan_outputs, write_results
 from aftermap.engine.vector.layers import read_layer
-from aftermap.tools.synthetic import write_raster
+from aftermap.tests.support.synthetic import write_raster
 
 
 def contents(folder):
@@ -51,7 +51,7 @@ def site(hills, run, tmp_path):
         return contents(out)
 
     def command(mishap, when, name, image=image, before=(), **variables):
-        script = Path(__file__).with_name("run_with_mishap.py")
+        script = Path(__file__).parents[2] / "support" / "run_with_mishap.py"
         arguments = [mishap, when, "landslides", image, "-o", out / name, "--probability", out / "p.tif"]
         environment = {**os.environ, "TMPDIR": str(temporary), **variables}
         done = subprocess.run(

@@ -9,7 +9,7 @@ import shapely
 from aftermap.core.errors import OutputError
 from aftermap.engine.output import outputs
 from aftermap.engine.vector.layers import read_layer
-from aftermap.tools.synthetic import UTM, write_raster
+from aftermap.tests.support.synthetic import UTM, write_raster
 
 
 def add_layer(path, name, **fields):

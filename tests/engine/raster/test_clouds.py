@@ -3,15 +3,14 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from aftermap.benchmarks.cases import mask_polygons
-from aftermap.benchmarks.looks import recolour
 from aftermap.core.errors import InputError
 from aftermap.core.options import Raster
 from aftermap.core.progress import Progress
 from aftermap.engine.raster.grid import Box
 from aftermap.engine.raster.scene import open_scene
-from aftermap.tools.scenery import with_cloud
-from aftermap.tools.synthetic import placed, write_raster
+from aftermap.tests.support.recolouring import recolour
+from aftermap.tests.support.scenery import with_cloud
+from aftermap.tests.support.synthetic import mask_polygons, placed, write_raster
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -7,16 +7,16 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from aftermap.benchmarks.forms import FORMS
-from aftermap.benchmarks.looks import recolour
 from aftermap.core.errors import InputError
 from aftermap.core.options import Raster
 from aftermap.core.progress import Progress
 from aftermap.engine.raster.grid import Box
 from aftermap.engine.raster.ground import apply_affine
 from aftermap.engine.raster.scene import Scene, open_scene
-from aftermap.tools.scenery import noise, with_cloud
-from aftermap.tools.synthetic import UTM, placed, write_raster
+from aftermap.tests.support.forms import FORMS
+from aftermap.tests.support.recolouring import recolour
+from aftermap.tests.support.scenery import noise, with_cloud
+from aftermap.tests.support.synthetic import UTM, placed, write_raster
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 

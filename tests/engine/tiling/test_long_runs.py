@@ -19,8 +19,8 @@ from aftermap.engine.damage import site
 from aftermap.engine.tiling import block_runs
 from aftermap.engine.vector.layers import read_layer
 from aftermap.models.runtime.cache import cache_folder
-from aftermap.tools.synthetic import placed, write_raster
-from aftermap.tools.town import town_pair
+from aftermap.tests.support.synthetic import placed, write_raster
+from aftermap.tests.support.town import town_pair
 
 SMALL = Tiling(192, 96, fixed=False)
 

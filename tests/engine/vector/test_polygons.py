@@ -5,7 +5,7 @@ from aftermap.core.model_card import STRIDE, Tiling
 from aftermap.engine.raster.grid import Box, Grid
 from aftermap.engine.vector.layers import rasterize_box
 from aftermap.engine.vector.polygons import join, outline, with_rim
-from aftermap.tools.scenery import noise
+from aftermap.tests.support.scenery import noise
 from hypothesis import given
 from hypothesis import strategies as st
 

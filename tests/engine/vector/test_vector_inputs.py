@@ -7,11 +7,11 @@ import pyogrio
 import pyproj
 import pytest
 import shapely
-from aftermap.benchmarks.forms import FORMS
 from aftermap.core.errors import InputError
 from aftermap.engine.raster.ground import reproject
 from aftermap.engine.vector.layers import read_polygons
-from aftermap.tools.synthetic import UTM
+from aftermap.tests.support.forms import FORMS
+from aftermap.tests.support.synthetic import UTM
 
 X, Y = 480_100, 2_999_600
 WEST, EAST = shapely.box(X, Y, X + 100, Y + 100), shapely.box(X + 200, Y, X + 300, Y + 100)

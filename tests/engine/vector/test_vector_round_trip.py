@@ -12,7 +12,7 @@ import shapely
 from aftermap.core.destinations import LayerPlace
 from aftermap.engine.output.outputs import Result, write_results
 from aftermap.engine.vector.layers import Layer, read_layer
-from aftermap.tools.synthetic import UTM
+from aftermap.tests.support.synthetic import UTM
 
 SQUARE, PAIR = shapely.box(0, 0, 9, 9), shapely.MultiPolygon([shapely.box(20, 0, 29, 9), shapely.box(40, 0, 49, 9)])
 SHAPES = [SQUARE, PAIR, None, shapely.Polygon()]
