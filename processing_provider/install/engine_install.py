@@ -28,7 +28,7 @@ from .engine_pins import Pin, disk_size, fingerprint, pins_for
 _TRIED = {"numpy": "numpy", "opencv-python-headless": "cv2", "openvino": "aftermap.models.runtime.quiet_openvino"} | {
     name: name for name in ("pyogrio", "pyproj", "rasterio", "shapely", "torch", "torchvision")
 }
-_ASK_FOR_CACHE = "from aftermap.models.cache import cache_folder; print(cache_folder('models'))"
+_ASK_FOR_CACHE = "from aftermap.models.runtime.cache import cache_folder; print(cache_folder('models'))"
 _PREFIX = "aftermap-"
 _UV_SYSTEMS = {
     "windows": ("windows", "x86_64", "none"),
