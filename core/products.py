@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,9 +40,24 @@ class Wording(NamedTuple):
     total: str  # with {count}, and {area} if wanted
     reviewed: str  # with {reviewed} and {count}
     limits: str  # what the map cannot show
+    estimate: str = ""  # with the fields of `sample.Estimate`. Without it, review offers no random sample
 
 
-@dataclass(frozen=True)
+class Goal(NamedTuple):
+    """One entry of the drop panel's list: a job, and which of its options take the dropped images."""
+
+    label: str
+    job: str
+    after: str = "input"
+    before: str = ""
+    paired: bool = False  # the model sees both dates together, so only the ground that they share is mapped
+    # For the first estimate of a run's time, on two cores.
+    model: str = ""  # the bundled model whose anchors set the size of a pixel
+    seconds_a_megapixel: float = 0.2
+    adapt_seconds: float = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Product:
     name: str  # of its layer in a GeoPackage, and in that layer's metadata
     style: Path
@@ -52,6 +67,9 @@ class Product:
     grade_field: str = ""
     grades: tuple[Grade, ...] = ()  # the worst first
     evaluator: str = "landslides.evaluation:evaluate_landslides"  # in the engine; this one suits any polygons
+    goals: tuple[Goal, ...] = ()  # the first is also in a raster layer's context menu
+    trainer: str = ""  # the job that learns from a reviewed result
+    trainer_inputs: dict[str, str] = field(default_factory=dict)  # by its options: result, analysed, before or after
 
     @property
     def fields(self) -> set[str]:
@@ -70,6 +88,10 @@ PRODUCTS: dict[str, Product] = {}
 def register(product: Product) -> Product:
     PRODUCTS[product.name] = product
     return product
+
+
+def goals() -> dict[Goal, Product]:
+    return {goal: product for product in PRODUCTS.values() for goal in product.goals}
 
 
 def identify(description: str, fields: Collection[str]) -> Product | None:
@@ -103,6 +125,12 @@ LANDSLIDES = register(
             limits="Bare ground can be taken for a landslide, and slides under shadow or trees are missed.",
         ),
         score_field="confidence",
+        goals=(
+            Goal("Landslides", "map_landslides", model="landslide", adapt_seconds=60),
+            Goal("New landslides only", "map_landslides", before="before", model="landslide", adapt_seconds=60),
+        ),
+        trainer="train_landslide_model",
+        trainer_inputs={"images": "after", "landslides": "result", "area": "analysed"},
     )
 )
 
@@ -119,6 +147,8 @@ BUILDINGS = register(
             total="Buildings: {count}.",
             reviewed="A person has reviewed {reviewed} of the {count} buildings.",
             limits="Buildings with no outline are not counted, nor is damage that does not show from above.",
+            estimate="From a checked random sample of {size}: about {affected} of {population} analysed buildings "
+            "are damaged or destroyed (95% interval {low} to {high}).",
         ),
         score_field="dmg_score",
         least_sure_score=0.5,
@@ -132,5 +162,10 @@ BUILDINGS = register(
             Grade("Not Analysed", "5", affected=None, analysed=False),
         ),
         evaluator="damage.evaluation:evaluate_damage",
+        goals=(
+            Goal("Building damage", "assess_damage", "post", "pre", True, model="damage", seconds_a_megapixel=0.45),
+        ),
+        trainer="train_damage_model",
+        trainer_inputs={"pre": "before", "post": "after", "footprints": "result"},
     )
 )

@@ -28,10 +28,15 @@ def apply_settings() -> None:
         os.environ.setdefault(name, value)
 
 
+def engine_function(name: str) -> Any:
+    """Import a function that a job or a product names as "module:function"."""
+    module, function = name.split(":")
+    return getattr(importlib.import_module(f".{module}", __package__), function)
+
+
 def run_job(job: Job, options: Options, progress: Progress) -> dict[str, Any]:
     apply_settings()
-    module, function = job.function.split(":")
-    return getattr(importlib.import_module(f".{module}", __package__), function)(options, progress)
+    return engine_function(job.function)(options, progress)
 
 
 def explain(error: Exception, progress: Progress) -> AftermapError:

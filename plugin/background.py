@@ -33,7 +33,7 @@ class BackgroundTask(QgsTask):
 
 
 def stop_task(task: QgsTask | None) -> None:
-    """Returns once it no longer uses what it was given."""
+    """Cancel a task, and wait until it no longer uses what it was given."""
     if task is not None and not sip.isdeleted(task):
         task.cancel()
         task.waitForFinished()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import Qgis, QgsProject, QgsRasterLayer, QgsVectorLayer
@@ -10,6 +11,8 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QAction, QDockWidget, QMenu
 
+from ..core.jobs import JOBS
+from ..core.products import PRODUCTS, Goal
 from ..processing_provider.algorithms.base_algorithm import icon_named
 from ..processing_provider.translation import tr
 from .engine_setup import engine_actions
@@ -43,8 +46,9 @@ class Desktop:
         self._toolbar.setObjectName("aftermapToolbar")
         self._toolbar.addActions(steps)
         self._layer_actions = [
-            self._action("aftermapLandslides", "map_landslides", tr("Map landslides…"), lambda: self._take(False)),
-            self._action("aftermapDamage", "assess_damage", tr("Assess building damage…"), lambda: self._take(True)),
+            self._action(f"aftermap_{goal.job}", goal.job, f"{tr(JOBS[goal.job].title)}…", partial(self._offer, goal))
+            for product in PRODUCTS.values()
+            for goal in product.goals[:1]
         ]
         for action in self._layer_actions:
             iface.addCustomActionForLayerType(action, "Aftermap", Qgis.LayerType.Raster, True)
@@ -76,9 +80,11 @@ class Desktop:
         self._review_panel.review(result or self._forms.current_result())
         return self._review_panel
 
-    def _take(self, damage: bool) -> None:
+    def _offer(self, goal: Goal) -> None:
         selected = self._iface.layerTreeView().selectedLayers()
-        self.show_drop_panel().offer([layer for layer in selected if isinstance(layer, QgsRasterLayer)], damage)
+        self.show_drop_panel().form.show_images(
+            [layer for layer in selected if isinstance(layer, QgsRasterLayer)], goal
+        )
 
     def remove(self) -> None:
         self._forms.close()

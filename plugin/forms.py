@@ -12,21 +12,25 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtWidgets import QDialog
 
-from ..processing_provider.results.layers import ResultKind, find_after, find_analysed_area, find_before, result_kind
+from ..core.jobs import JOBS
+from ..core.options import Kind
+from ..core.products import Product
+from ..processing_provider.results.layers import find_analysed_area, find_imagery, product_of
 from ..processing_provider.translation import tr
 from .run.result_files import results_folder, unused_path
 from .widgets.notices import show_error
 
 
-def training_inputs(result: QgsVectorLayer, project: QgsProject) -> tuple[str, dict[str, Any]]:
-    before, after = find_before(result, project), find_after(result, project)
-    if result_kind(result) is ResultKind.BUILDINGS:
-        algorithm, inputs = "aftermap:train_damage_model", {"PRE": before, "POST": after, "FOOTPRINTS": result}
-    else:
-        area = find_analysed_area(result, project)
-        algorithm, inputs = "aftermap:train_landslide_model", {"IMAGES": after and [after], "LANDSLIDES": result}
-        inputs["AREA"] = area and (area if project.mapLayer(area.id()) else area.source())
-    return algorithm, {name: value for name, value in inputs.items() if value is not None}
+def training_inputs(result: QgsVectorLayer, product: Product, project: QgsProject) -> dict[str, Any]:
+    """Fill in the parameters of the product's training algorithm from a reviewed result."""
+    area = find_analysed_area(result, project)
+    layers = {date: find_imagery(result, project, date) for date in ("before", "after")}
+    layers |= {"result": result, "analysed": area and (area if project.mapLayer(area.id()) else area.source())}
+    return {
+        option.name.upper(): [layer] if option.kind is Kind.RASTERS else layer
+        for option in JOBS[product.trainer].options.declared()
+        if (layer := layers.get(product.trainer_inputs.get(option.name, ""))) is not None
+    }
 
 
 class Forms:
@@ -35,9 +39,9 @@ class Forms:
         self._open: list[QDialog] = []
 
     def current_result(self) -> QgsVectorLayer | None:
-        """The active layer, or else the topmost result."""
+        """Return the active layer if it is a result, or else the topmost result."""
         layers = [self._iface.activeLayer(), *QgsProject.instance().layerTreeRoot().layerOrder()]
-        return next((layer for layer in layers if result_kind(layer)), None)
+        return next((layer for layer in layers if product_of(layer)), None)
 
     def report(self, result: QgsVectorLayer | None = None) -> None:
         result = result or self.current_result()
@@ -61,8 +65,8 @@ class Forms:
             for bar in (form.messageBar(), self._iface.messageBar()):
                 bar.pushMessage("Aftermap", text, Qgis.MessageLevel.Success, 0)
 
-    def train(self, result: QgsVectorLayer) -> None:
-        self._show(*training_inputs(result, QgsProject.instance()))
+    def train(self, result: QgsVectorLayer, product: Product) -> None:
+        self._show(f"aftermap:{product.trainer}", training_inputs(result, product, QgsProject.instance()))
 
     def edit_layout(self) -> None:
         from ..processing_provider.report.layout import editable_layout

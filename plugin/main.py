@@ -23,7 +23,7 @@ class AftermapPlugin:
         self.desktop: Desktop | None = None
 
     def initProcessing(self) -> None:
-        """All that `qgis_process` calls."""
+        """Register the algorithms. `qgis_process` calls only this."""
         if self._provider is None:
             if self._translator.load(QLocale(QgsApplication.locale()), "aftermap", "_", str(RESOURCES / "i18n")):
                 QgsApplication.installTranslator(self._translator)

@@ -1,4 +1,4 @@
-"""Writes every translatable string into a Qt Linguist file. Qt's own tools would miss those that jobs declare."""
+"""Writes every translatable string into a Qt Linguist file. Qt's own tools would miss those of jobs and products."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ..core.jobs import JOBS
+from ..core.products import PRODUCTS
 
 ROOT = Path(__file__).parents[1]
 
@@ -18,6 +19,9 @@ def strings() -> Iterator[str]:
         yield from (job.title, job.help, *job.figures.values())
         for option in job.options.declared():
             yield from (option.label, option.help)
+    for product in PRODUCTS.values():
+        yield from filter(None, product.wording)
+        yield from (*(grade.name for grade in product.grades), *(goal.label for goal in product.goals))
     for folder in ("plugin", "processing_provider"):
         for file in sorted((ROOT / folder).rglob("*.py")):
             for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
@@ -29,7 +33,7 @@ def strings() -> Iterator[str]:
 
 
 def write_strings(path: Path) -> None:
-    """What the file already translates is kept, and marked obsolete if the text has gone."""
+    """Update a .ts file. Its translations are kept, and marked obsolete if the text has gone."""
     document = ElementTree.parse(path).getroot() if path.exists() else ElementTree.Element("TS", version="2.1")
     if (context := document.find("context")) is None:
         context = ElementTree.SubElement(document, "context")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..options import Extent, Job, Kind, Options, Raster, option
+from ..products import BUILDINGS
 from . import common
 from .landslides import TERMS
 
@@ -62,7 +63,7 @@ class MapOptions(PairOptions):
     )
     exact: bool = common.exact_option()
     scheduler: str | None = common.scheduler_option()
-    output: str = option(Kind.NEW_LAYER, "Buildings", "Every building, with its grade.", layer="buildings")
+    output: str = option(Kind.NEW_LAYER, "Buildings", "Every building, with its grade.", layer=BUILDINGS.name)
     analysed_area: str | None = common.analysed_area_option()
 
 
@@ -105,8 +106,8 @@ class StageOptions(PairOptions):
     vision_language: str | None = _preset_text("CLIP or SigLIP", "A hub id or a folder.")
     features: str | None = _preset_text("DINOv2", "A hub id or a folder.")
     building_prompt: str | None = _preset_text("Building prompt", "What Grounding DINO looks for.")
-    intact_prompts: str | None = _preset_text("Prompts for an intact building", "Parted by semicolons.")
-    damaged_prompts: str | None = _preset_text("Prompts for a damaged building", "Parted by semicolons.")
+    intact_prompts: str | None = _preset_text("Prompts for an intact building", "Separated by semicolons.")
+    damaged_prompts: str | None = _preset_text("Prompts for a damaged building", "Separated by semicolons.")
     box_threshold: float | None = _preset_number("Box threshold", "The least score of a detector's box.", 0, 1)
     scales: int | None = _preset_number("Proposal scales", "1 to 3: 1, 10 or 59 patches a block.", 1, 3, Kind.INTEGER)
     building_threshold: float | None = _preset_number(
@@ -144,7 +145,7 @@ class DownloadOptions(Options):
     models: str = option(
         Kind.TEXT,
         "Models",
-        "Hub ids, parted by semicolons. The default is all that U-BDD's default preset needs.",
+        "Hub ids, separated by semicolons. The default is all that U-BDD's default preset needs.",
         "facebook/dinov2-small",
     )
     output: str = option(Kind.NEW_FOLDER, "Folder", "Each model gets a folder in it.")
@@ -152,11 +153,7 @@ class DownloadOptions(Options):
 
 _FIGURES = {
     "count": "Number of buildings",
-    "destroyed": "Destroyed",
-    "damaged": "Damaged",
-    "possibly_damaged": "Possibly damaged",
-    "no_visible_damage": "No visible damage",
-    "not_analysed": "Not analysed",
+    **{grade.figure: grade.name for grade in BUILDINGS.grades},
     "analysed_m2": "Analysed area (m²)",
 }
 _CAUTION = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..options import Extent, Job, Kind, Options, Raster, option
+from ..products import LANDSLIDES
 from . import common
 
 BUNDLED_MODEL = common.RESOURCES / "models" / "landslide"
@@ -113,7 +114,7 @@ class MapOptions(AdaptationOptions):
     device: str = common.device_option()
     exact: bool = common.exact_option()
     scheduler: str | None = common.scheduler_option()
-    output: str = option(Kind.NEW_LAYER, "Landslides", "One polygon for each landslide.", layer="landslides")
+    output: str = option(Kind.NEW_LAYER, "Landslides", "One polygon for each landslide.", layer=LANDSLIDES.name)
     analysed_area: str | None = common.analysed_area_option()
     probability: str | None = option(
         Kind.NEW_RASTER,

@@ -1,7 +1,9 @@
-"""The "Evaluate" job. The result's fields say whether it is landslides or buildings."""
+"""The "Evaluate" job. The result's product says how it is scored."""
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from ...core.destinations import LayerPlace, write_text
 from ...core.jobs.evaluate import EvaluateOptions
+from ...core.products import LANDSLIDES, PRODUCTS, Product, identify
 from ...core.progress import Progress
-from ..damage.evaluation import evaluate_damage
-from ..landslides.evaluation import evaluate_landslides
+from ..dispatch import engine_function
 from ..output.outputs import plan_outputs
-from ..vector.layers import read_polygons
+from ..vector.layers import read_polygons, vector_address
 
 
 def evaluate(options: EvaluateOptions, progress: Progress) -> dict[str, Any]:
@@ -31,19 +33,23 @@ def evaluate(options: EvaluateOptions, progress: Progress) -> dict[str, Any]:
         )
         return None
 
-    function = evaluate_damage if _holds_grades(options.result) else evaluate_landslides
-    figures, report = function(options, mapped_area, progress)
+    result, product = _find_result(options.result)
+    figures, report = engine_function(product.evaluator)(replace(options, result=result), mapped_area, progress)
     if options.report:
         write_text(Path(options.report), report)
     progress.on_percent(100)
     return figures
 
 
-def _holds_grades(source: str) -> bool:
+def _find_result(source: str) -> tuple[str, Product]:
+    """Return the result's layer and its product. Another program's map counts by its grade field, if it has one."""
     path, name = LayerPlace.parse(source)
-    try:
-        names = [name] if name else pyogrio.list_layers(path)[:, 0].tolist()
-        usual = next((each for each in ("landslides", "buildings") if each in names), next(iter(names), None))
-        return "damage_gra" in map(str.lower, pyogrio.read_info(path, layer=usual)["fields"])
-    except (DataSourceError, DataLayerError):
-        return False  # Reading it for its polygons will name the cause.
+    with suppress(DataSourceError, DataLayerError):  # Reading it for its polygons will name the cause.
+        names = [name] if name else pyogrio.list_layers(vector_address(path))[:, 0].tolist()
+        ours = next((each for each in PRODUCTS if each in names), None)
+        about = pyogrio.read_info(vector_address(path), layer=ours or next(iter(names), None))
+        fields = [field.lower() for field in about["fields"]]
+        graded = next((each for each in PRODUCTS.values() if each.grade_field in fields), None)
+        product = identify((about["layer_metadata"] or {}).get("DESCRIPTION", ""), fields)
+        return str(LayerPlace(path, ours)) if ours and "|" not in source else source, graded or product or LANDSLIDES
+    return source, LANDSLIDES

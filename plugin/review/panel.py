@@ -14,7 +14,8 @@ from qgis.PyQt.QtGui import QKeyEvent, QKeySequence
 from qgis.PyQt.QtWidgets import QComboBox, QGridLayout, QHBoxLayout, QPushButton, QSpinBox, QVBoxLayout, QWidget
 
 from ...core.errors import AftermapError
-from ...processing_provider.results.layers import GRADES, ResultKind, find_after, find_before, result_kind
+from ...core.products import Product
+from ...processing_provider.results.layers import find_imagery, product_of
 from ...processing_provider.results.wording import grade_name
 from ...processing_provider.translation import tr
 from ..forms import Forms
@@ -25,7 +26,6 @@ from .session import ReviewSession
 from .text import describe_feature, describe_progress
 
 Key = Qt.Key
-_GRADE_KEYS = (Key.Key_1, Key.Key_2, Key.Key_3, Key.Key_4, Key.Key_5)
 
 
 class _Keyboard(QWidget):
@@ -73,20 +73,16 @@ class ReviewPanel(QgsDockWidget):
             self._button(tr("Confirm (Enter)"), ReviewSession.confirm, Key.Key_Return),
             self._button("", ReviewSession.reject, Key.Key_Delete),
         ]
-        self.grades = [
-            self._button(f"{place}  {grade_name(grade)}", partial(ReviewSession.confirm, grade=grade), key)
-            for place, (grade, key) in enumerate(zip(GRADES, _GRADE_KEYS), 1)
-        ]
+        self.grades: list[QPushButton] = []
+        self._grade_grid = QGridLayout()
         self.steps = [
             self._button(tr("← Back"), lambda session: session.step(-1), Key.Key_Left),
             self._button(tr("Skip →"), lambda session: session.step(1), Key.Key_Right),
         ]
         self.undo = self._button(_with_key(tr("Undo"), Key.Key_Backspace), ReviewSession.undo, Key.Key_Backspace)
         self.save = self._button(tr("Save"), ReviewSession.save)
-        self.next_steps = [
-            self._button(tr("Report…"), lambda session: forms.report(session.layer)),
-            self._button(tr("Train…"), lambda session: forms.train(session.layer)),
-        ]
+        self.report = self._button(tr("Report…"), lambda session: forms.report(session.layer))
+        self.train = self._button(tr("Train…"), lambda session: forms.train(session.layer, session.product))
         self._lay_out()
         self.result.layerChanged.connect(self._begin)
         self.mode.currentIndexChanged.connect(lambda index: self._act(lambda each: each.set_sampling(bool(index))))
@@ -95,7 +91,7 @@ class ReviewPanel(QgsDockWidget):
             pane.picker.activated.connect(lambda: self.keys.setFocus())
         project.layersAdded.connect(self._list_results)
         self._list_results()
-        self._refresh()
+        self._begin(None)
 
     def _button(self, text: str, action: Callable[[ReviewSession], object], key: Qt.Key | None = None) -> QPushButton:
         button = QPushButton(text, focusPolicy=Qt.FocusPolicy.NoFocus)
@@ -109,13 +105,10 @@ class ReviewPanel(QgsDockWidget):
         for row in ([self.result, self.mode], [self.sample_size, self.draw], [self.progress], [self.feature]):
             side.addLayout(_row(row))
         side.addLayout(_row(self.verdicts))
-        grades = QGridLayout()
-        for place, button in enumerate(self.grades):
-            grades.addWidget(button, place // 2, place % 2)
-        side.addLayout(grades)
+        side.addLayout(self._grade_grid)
         side.addLayout(_row([*self.steps, self.undo]))
         side.addStretch()
-        side.addLayout(_row([self.save, *self.next_steps]))
+        side.addLayout(_row([self.save, self.report, self.train]))
         layout = QHBoxLayout(self.keys)
         layout.addWidget(self.comparison, 5)
         layout.addLayout(side, 2)
@@ -124,7 +117,7 @@ class ReviewPanel(QgsDockWidget):
     @pyqtSlot()
     def _list_results(self) -> None:
         layers = self._project.mapLayers().values()
-        self.result.setExceptedLayerList([layer for layer in layers if not result_kind(layer)])
+        self.result.setExceptedLayerList([layer for layer in layers if not product_of(layer)])
 
     def review(self, result: QgsVectorLayer | None) -> None:
         self.result.setLayer(result)
@@ -138,12 +131,25 @@ class ReviewPanel(QgsDockWidget):
             sip.delete(self.session)
         self.session = None
         self.mode.setCurrentIndex(0)
-        if layer is not None and result_kind(layer):
-            self.session = ReviewSession(layer, self)
+        product = product_of(layer)
+        if product:
+            self.session = ReviewSession(layer, product, self)
             self.session.changed.connect(self._refresh)
-            self.comparison.before.picker.setLayer(find_before(layer, self._project))
-            self.comparison.after.picker.setLayer(find_after(layer, self._project))
+            self.comparison.before.picker.setLayer(find_imagery(layer, self._project, "before"))
+            self.comparison.after.picker.setLayer(find_imagery(layer, self._project, "after"))
+        self._show_verdicts(product)
         self._refresh()
+
+    def _show_verdicts(self, product: Product | None) -> None:
+        """Label the reject button, and make a button for each of the product's grades."""
+        self.verdicts[1].setText(_with_key(tr(product.wording.reject) if product else tr("Reject"), Key.Key_Delete))
+        self.keys.buttons = {key: button for key, button in self.keys.buttons.items() if button not in self.grades}
+        while self.grades:
+            sip.delete(self.grades.pop())
+        for place, grade in enumerate(product.grades if product else ()):
+            confirm, key = partial(ReviewSession.confirm, grade=grade), getattr(Key, f"Key_{grade.key}")
+            self.grades.append(self._button(f"{grade.key}  {grade_name(grade)}", confirm, key))
+            self._grade_grid.addWidget(self.grades[-1], place // 2, place % 2)
 
     def _act(self, action: Callable[[ReviewSession], object]) -> None:
         self.keys.setFocus()
@@ -156,37 +162,33 @@ class ReviewPanel(QgsDockWidget):
     def _refresh(self) -> None:
         session = self.session
         layer, feature = (session.layer, session.current) if session else (None, None)
-        graded = bool(session and session.kind is ResultKind.BUILDINGS)
         unsaved = layer is not None and layer.isModified()
-        for widget in (self.mode, *self.grades):
-            widget.setVisible(graded)
+        self.mode.setVisible(bool(session and session.product.wording.estimate))
         for widget in (self.sample_size, self.draw):
             widget.setVisible(bool(session and session.sampling))
         for buttons, enabled in (
-            (self.verdicts, feature is not None),
-            (self.grades, feature is not None and graded),
+            ([*self.verdicts, *self.grades], feature is not None),
             (self.steps, bool(session and session.order)),
             ([self.draw], bool(session and session.ready)),
             ([self.undo, self.save], unsaved),
-            (self.next_steps, session is not None),
+            ([self.report], session is not None),
+            ([self.train], bool(session and session.product.trainer)),
         ):
             for button in buttons:
                 button.setEnabled(enabled)
-        # "Reject" alone could be read as "not damaged".
-        self.verdicts[1].setText(_with_key(tr("Not a building") if graded else tr("Not a landslide"), Key.Key_Delete))
         self.save.setStyleSheet("font-weight: bold" if unsaved else "")
         self.progress.setText(describe_progress(session) if session else tr("Choose a result to review."))
-        self.feature.setText("" if feature is None else describe_feature(feature, graded))
+        self.feature.setText(describe_feature(feature, session.product) if session and feature is not None else "")
         self.comparison.show_feature(None if feature is None else feature.geometry(), layer, self._project)
 
     def stop(self) -> None:
-        """Unsaved verdicts stay with the layer, as any edit does."""
+        """End the review. Unsaved verdicts stay with the layer, as any edit does."""
         self.result.setLayer(None)
         self.comparison.stop()
 
 
 def _with_key(text: str, key: Qt.Key) -> str:
-    """By the system's own name for it: on a Mac, the key marked "delete" is Backspace."""
+    """Add the system's own name for a key: on a Mac, the key marked "delete" is Backspace."""
     return f"{text} ({QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText)})"
 
 

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from qgis.core import QgsFeature
 
-from ...processing_provider.results.layers import grade_of, is_reviewed
+from ...core.products import AREA, Product
+from ...core.reviews import REVIEWED, is_reviewed
+from ...processing_provider.results.layers import grade_of
 from ...processing_provider.results.wording import area, estimate_sentence, grade_name, number
 from ...processing_provider.translation import tr
 from .session import ReviewSession
 
 
-def describe_feature(feature: QgsFeature, graded: bool) -> str:
+def describe_feature(feature: QgsFeature, product: Product) -> str:
     values = feature.attributeMap()
-    parts = [grade_name(grade_of(feature)) if graded else tr("Landslide")]
-    if isinstance(size := values.get("area_m2"), float):
+    parts = [grade_name(grade_of(feature, product)) if product.grades else tr(product.wording.singular)]
+    if isinstance(size := values.get(AREA), float):
         parts.append(area(size))
-    if isinstance(score := values["dmg_score" if graded else "confidence"], float):
-        parts.append(
-            (tr("damage score {score}") if graded else tr("confidence {score}")).format(score=number(score, 2))
-        )
-    return ", ".join([*parts, tr("reviewed")] if is_reviewed(feature) else parts)
+    if isinstance(score := values[product.score_field], float):
+        parts.append(tr(product.wording.score).format(score=number(score, 2)))
+    return ", ".join([*parts, tr("reviewed")] if is_reviewed(values[REVIEWED]) else parts)
 
 
 def describe_progress(session: ReviewSession) -> str:
@@ -36,9 +36,9 @@ def describe_progress(session: ReviewSession) -> str:
 def _progress(session: ReviewSession) -> str:
     if session.sampling:
         if not session.order:
-            return tr("Draw a sample and check all of it, for a damaged total with a 95% interval.")
+            return tr("Draw a sample and check all of it, for a total with a 95% interval.")
         if estimate := session.estimate():
-            return estimate_sentence(estimate)
+            return estimate_sentence(session.product, estimate)
     count, left = len(session.order), session.left
     if not count:
         return tr("There is nothing to review.")

@@ -19,10 +19,8 @@ from ..widgets.notices import plain_label, show_error
 from .dropped import Dropped, dropped_files, open_layers, read_drop
 from .form import RunForm
 from .imagery import in_order, is_web
-from .plan import Goal
 from .row import RunRow
 from .runs import Run, RunQueue, State
-from .time_estimate import DAMAGE
 
 WithResult = Callable[[QgsVectorLayer], object]
 
@@ -118,15 +116,12 @@ class DropPanel(QgsDockWidget):
         if not is_web(image) and not place.intersects(canvas.extent()):
             canvas.zoomToFeatureExtent(place)
 
-    def offer(self, images: list[QgsRasterLayer], damage: bool) -> None:
-        self.form.show_images(images, Goal.DAMAGE if damage else Goal.LANDSLIDES)
-
     def _run(self) -> None:
         self._planned = self.form.plan().runs
         ensure_engine(self._iface, self._queue_plan)
 
     def _queue_plan(self) -> None:
-        """Perhaps minutes after the click, if the engine had to be set up."""
+        """Start the planned runs: perhaps minutes after the click, if the engine had to be set up."""
         runs, self._planned = self._planned, []
         if sip.isdeleted(self) or not runs:
             return
@@ -146,12 +141,11 @@ class DropPanel(QgsDockWidget):
     def _show_run(self, run: Run) -> None:
         self.rows[run].refresh()
         if run.state is State.FAILED:
-            show_error(self._iface, f"{run.name}: {' '.join(run.notes)}")
+            show_error(self._iface, f"{run.name}: {run.error}")
 
     def _offer_again(self, run: Run) -> None:
         before, after = self._project.mapLayer(run.before), self._project.mapLayer(run.after)
-        goal = Goal.DAMAGE if run.algorithm == DAMAGE else Goal.NEW_LANDSLIDES if run.before else Goal.LANDSLIDES
-        self.form.show_images(list(filter(None, [before, after])), goal)
+        self.form.show_images(list(filter(None, [before, after])), run.goal)
         self.form.before.setLayer(before)
         self.form.after.setLayer(after)
         self.form.footprints.setLayer(self._project.mapLayer(run.layers.get("FOOTPRINTS", "")))
@@ -164,5 +158,5 @@ class DropPanel(QgsDockWidget):
 
     def stop(self) -> None:
         self.queue.stop()
-        for errand in self._opening:
-            stop_task(errand)
+        for task in self._opening:
+            stop_task(task)

@@ -1,4 +1,4 @@
-"""From something dragged out of the Layers panel, the Browser or a file manager, to layers."""
+"""Opens what is dragged from the Layers panel, the Browser or a file manager."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def dropped_files(paths: Iterable[str]) -> list[Dropped]:
 
 
 def open_layers(items: list[Dropped], task: QgsTask) -> list[QgsMapLayer]:
-    """In the background, since QGIS reads a raster's statistics as it opens it. One that fails comes back invalid."""
+    """Open layers in a task, since QGIS reads a raster's statistics as it does. One that fails comes back invalid."""
     layers = []
     for item in items:
         if task.isCanceled():
@@ -61,7 +61,7 @@ def open_layers(items: list[Dropped], task: QgsTask) -> list[QgsMapLayer]:
 
 
 def _has_several_layers(item: Dropped) -> bool:
-    """QGIS would open the first, which may be land use rather than buildings."""
+    """Whether a file has several vector layers. QGIS would open the first, which may be the wrong one."""
     if item.provider != "gdal":
         return False
     found = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(item.source)

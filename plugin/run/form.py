@@ -18,13 +18,19 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
+from ...core.jobs import JOBS
+from ...core.products import Goal, goals
 from ...processing_provider.translation import tr
 from ...processing_provider.web.layers import USUAL_METRES
 from ..widgets.layer_picker import LayerPicker
 from ..widgets.notices import plain_label
 from .imagery import in_order, is_named_before, is_web, show_same_ground
-from .plan import Choices, Goal, Plan, plan_runs
+from .plan import Choices, Plan, plan_runs
 from .result_files import choose_results_folder, results_folder
+
+
+def _takes(goal: Goal, option: str) -> bool:
+    return any(each.name == option for each in JOBS[goal.job].options.declared())
 
 
 class RunForm(QWidget):
@@ -32,8 +38,8 @@ class RunForm(QWidget):
         super().__init__()
         self._project, self._canvas = project, canvas
         self._ids: list[str] = []
-        self.goal = QComboBox()
-        self.goal.addItems([tr("Landslides"), tr("New landslides only"), tr("Building damage")])
+        self._goals, self.goal = list(goals()), QComboBox()
+        self.goal.addItems([tr(goal.label) for goal in self._goals])
         self.before, self.after = (LayerPicker(Qgis.LayerFilter.RasterLayer, tr("Choose…")) for _ in range(2))
         self.footprints = LayerPicker(Qgis.LayerFilter.PolygonLayer, tr("None: find the buildings"))
         self.in_view = QCheckBox(tr("Only the current map extent"))
@@ -102,7 +108,7 @@ class RunForm(QWidget):
             dates = (images[0], None) if is_named_before(images[0]) else (None, images[0])
         for picker, layer in zip((self.before, self.after), dates or (None, None)):
             picker.setLayer(layer)
-        self.goal.setCurrentIndex((Goal.DAMAGE if pair else Goal.LANDSLIDES) if goal is None else goal)
+        self.goal.setCurrentIndex(self._goals.index(goal or next(each for each in self._goals if each.paired == pair)))
         self.in_view.setChecked(False)
         self.folder.blockSignals(True)
         self.folder.setFilePath(str(results_folder(self._project)))
@@ -114,15 +120,15 @@ class RunForm(QWidget):
         self.refresh()
 
     def _choices(self) -> Choices:
-        goal, images, before = Goal(self.goal.currentIndex()), self.images, None
-        if goal is not Goal.LANDSLIDES:
+        goal, images, before = self._goals[self.goal.currentIndex()], self.images, None
+        if goal.before:
             images, before = list(filter(None, [self.after.currentLayer()])), self.before.currentLayer()
         view = QgsReferencedRectangle(self._canvas.extent(), self._canvas.mapSettings().destinationCrs())
         return Choices(
             goal,
             images,
             before,
-            self.footprints.currentLayer(),
+            self.footprints.currentLayer() if _takes(goal, "footprints") else None,
             view if self.in_view.isChecked() else None,
             self.metres.value(),
             self.adapt.isChecked(),
@@ -134,20 +140,21 @@ class RunForm(QWidget):
 
     def refresh(self) -> None:
         choices = self._choices()
-        # A web layer covers the world. Damage is mapped only where both dates lie.
-        bounded = choices.goal is Goal.DAMAGE and choices.before is not None and not is_web(choices.before)
+        # A web layer covers the world. A pair is mapped only where both dates lie.
+        bounded = choices.goal.paired and choices.before is not None and not is_web(choices.before)
         unbounded = any(map(is_web, choices.images)) and not bounded
         self.in_view.setEnabled(not unbounded)
         if unbounded:
             self.in_view.setChecked(True)
         for widget, shown in (
-            (self.before, choices.goal is not Goal.LANDSLIDES),
-            (self.after, choices.goal is not Goal.LANDSLIDES),
-            (self.footprints, choices.goal is Goal.DAMAGE),
+            (self.before, bool(choices.goal.before)),
+            (self.after, bool(choices.goal.before)),
+            (self.footprints, _takes(choices.goal, "footprints")),
             (self.metres, any(map(is_web, choices.rasters))),
         ):
             widget.setVisible(shown)
             self._labels[widget].setVisible(shown)
+        self.adapt.setVisible(_takes(choices.goal, "adapt"))
         plan = self.plan()
         self.summary.setText(plan.summary)
         self.run.setEnabled(bool(plan.runs))

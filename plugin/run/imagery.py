@@ -36,7 +36,7 @@ def bounds(layer: QgsRasterLayer) -> QgsReferencedRectangle:
 
 
 def measure(layer: QgsRasterLayer, limits: list[QgsReferencedRectangle], web_metres: float) -> Measures | None:
-    """Of the part that lies within every limit. None for a layer that is not on the Earth."""
+    """Measure the part of a layer that lies within every limit. None for a layer that is not on the Earth."""
     if not layer.crs().isValid():
         return None
     region = layer.extent()
@@ -64,13 +64,13 @@ def _square_metres_a_unit(region: QgsRectangle, crs: QgsCoordinateReferenceSyste
 
 
 def show_same_ground(first: QgsRasterLayer, second: QgsRasterLayer) -> bool:
-    """Two dates of a place, rather than neighbouring tiles that share a strip."""
+    """Whether two layers are two dates of a place, rather than neighbouring tiles that share a strip."""
     shared, wholes = measure(first, [bounds(second)], 1), [measure(layer, [], 1) for layer in (first, second)]
     return bool(shared and shared.square_metres > min(whole.square_metres if whole else 0 for whole in wholes) / 2)
 
 
 def in_order(first: QgsRasterLayer, second: QgsRasterLayer) -> tuple[QgsRasterLayer, QgsRasterLayer] | None:
-    """Before, then after, if their names or their folders' tell. A guess would give a wrong map that looks right."""
+    """Sort into before and after, if their names or folders tell. A guess could give a wrong map that looks right."""
     layers = (first, second)
     names = [layer.name() for layer in layers]
     folders = ["" if is_web(layer) else Path(layer.source()).parent.name for layer in layers]
@@ -93,6 +93,6 @@ def _side_of_event(text: str) -> str:
 
 
 def _date(text: str) -> str:
-    """Year first only: 03-04-2024 could be either month."""
+    """Find a date, written year first: 03-04-2024 could be either month."""
     dates = re.findall(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(0[1-9]|1[0-2])\2([0-2]\d|3[01])(?!\d)", text)
     return "".join(dates[0][index] for index in (0, 2, 3)) if len(dates) == 1 else ""

@@ -13,7 +13,7 @@ _SETTING = "aftermap/results_folder"
 
 
 def results_folder(project: QgsProject) -> Path:
-    """Never the temporary folder, which QGIS empties, nor beside imagery, which is often on a borrowed drive."""
+    """Return where to save: not the temporary folder, which QGIS empties, nor the imagery's, which may be borrowed."""
     documents = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation)
     return Path(QgsSettings().value(_SETTING) or project.homePath() or Path(documents) / "Aftermap")
 

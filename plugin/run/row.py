@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from qgis.PyQt.QtWidgets import QFrame, QHBoxLayout, QProgressBar, QPushButton, QVBoxLayout
 
-from ...processing_provider.results.wording import area, number
+from ...core.products import Grade
+from ...processing_provider.results.wording import area, grade_counts, number, warning_lines
 from ...processing_provider.translation import tr
 from ..widgets.notices import plain_label
 from .runs import Run, State
-from .time_estimate import DAMAGE
 
 
 class RunRow(QFrame):
@@ -17,19 +19,23 @@ class RunRow(QFrame):
         self.run = run
         title, self.status, self.progress = plain_label(run.name), plain_label(), QProgressBar()
         title.setStyleSheet("font-weight: bold")
+        self.warnings = plain_label()
+        self.warnings.setStyleSheet("background: #ffd9d0; color: black; padding: 4px")
         self.cancel, self.again = QPushButton(tr("Cancel")), QPushButton(tr("Try again"))
         self.review, self.report = QPushButton(tr("Review")), QPushButton(tr("Report…"))
         actions = QHBoxLayout()
         for widget in (self.progress, self.cancel, self.again, self.review, self.report):
             actions.addWidget(widget)
         layout = QVBoxLayout(self)
-        layout.addWidget(title)
-        layout.addWidget(self.status)
+        for label in (title, self.status, self.warnings):
+            layout.addWidget(label)
         layout.addLayout(actions)
 
     def refresh(self) -> None:
         state = self.run.state
-        self.status.setText("\n".join([self._outcome(), *self.run.notes]))
+        self.status.setText(f"{self._outcome()}\n{self.run.error}".strip())
+        self.warnings.setText("\n".join(warning_lines(self.run.warnings)))
+        self.warnings.setVisible(bool(self.run.warnings))
         self.progress.setValue(int(self.run.percent))
         for widget in (self.progress, self.cancel):
             widget.setVisible(state in (State.WAITING, State.RUNNING))
@@ -45,15 +51,7 @@ class RunRow(QFrame):
                 State.FAILED: tr("Failed. Nothing was mapped."),
                 State.CANCELLED: tr("Cancelled. Nothing was written."),
             }[self.run.state]
-        figures = self.run.figures
-        if self.run.algorithm == DAMAGE:
-            found = tr("Buildings: {count}. Damaged or destroyed: {hit}. Possibly damaged: {unsure}.").format(
-                count=number(figures["COUNT"]),
-                hit=number(figures["DESTROYED"] + figures["DAMAGED"]),
-                unsure=number(figures["POSSIBLY_DAMAGED"]),
-            )
-            if figures["NOT_ANALYSED"]:
-                found += " " + tr("Not analysed: {count}.").format(count=number(figures["NOT_ANALYSED"]))
-        else:
-            found = tr("Landslides: {count}.").format(count=number(figures["COUNT"]))
+        figures, product = self.run.figures, self.run.product
+        counts: Counter[Grade | None] = Counter({grade: figures[grade.figure.upper()] for grade in product.grades})
+        found = " ".join([f"{tr(product.wording.plural)}: {number(figures['COUNT'])}.", *grade_counts(product, counts)])
         return "\n".join([found, tr("Ground analysed: {area}.").format(area=area(figures["ANALYSED_M2"]))])

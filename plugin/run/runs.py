@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,13 @@ from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ...core.destinations import LayerPlace, writing
 from ...core.errors import AftermapError, InputError
-from ...processing_provider.results.layers import remember_imagery, result_kind
+from ...core.jobs import JOBS
+from ...core.products import Goal, Product, goals
+from ...processing_provider.results.layers import product_of, provenance_of, remember_imagery
 from ...processing_provider.translation import tr
 from ..background import stop_task
 from .result_files import unused_path
-from .time_estimate import DAMAGE, learn_pace
+from .time_estimate import learn_pace
 
 
 class State(enum.Enum):
@@ -38,25 +41,30 @@ class State(enum.Enum):
 
 @dataclass(eq=False)
 class Run:
-    algorithm: str
+    goal: Goal
     name: str
     layers: dict[str, str]  # the ids of its inputs, by parameter
     options: dict[str, Any]
     folder: Path
-    megapixels: float = 0.0  # left at nought if its time says nothing about the computer's speed
+    megapixels: float = 0.0  # left at zero if its time says nothing about the computer's speed
     state: State = State.WAITING
     percent: float = 0.0
-    notes: list[str] = field(default_factory=list)
+    error: str = ""
+    warnings: list[str] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)
     result_id: str = ""
 
     @property
+    def product(self) -> Product:
+        return goals()[self.goal]
+
+    @property
     def before(self) -> str:
-        return self.layers.get("PRE") or self.layers.get("BEFORE", "")
+        return self.layers.get(self.goal.before.upper(), "")
 
     @property
     def after(self) -> str:
-        return self.layers.get("POST") or self.layers["INPUT"]
+        return self.layers[self.goal.after.upper()]
 
 
 class _Feedback(QgsProcessingFeedback):
@@ -111,7 +119,7 @@ class RunQueue(QObject):
         run = self._running = self._waiting.pop(0)
         self._context, self._feedback = QgsProcessingContext(), _Feedback()
         self._context.setProject(self._project)
-        self._algorithm = QgsApplication.processingRegistry().createAlgorithmById(run.algorithm)
+        self._algorithm = QgsApplication.processingRegistry().createAlgorithmById(f"aftermap:{run.goal.job}")
         try:
             parameters = self._parameters(run)
         except AftermapError as error:
@@ -119,7 +127,7 @@ class RunQueue(QObject):
             return
         task = QgsProcessingAlgRunnerTask(self._algorithm, parameters, self._context, self._feedback)
         if task.isCanceled():  # It refused its inputs.
-            self._end(run, State.FAILED, self._feedback.errors[:1])
+            self._end(run, State.FAILED, self._feedback.errors)
             return
         self._task, self._began, run.state = task, time.monotonic(), State.RUNNING
         task.progressChanged.connect(self._progressed)
@@ -132,10 +140,9 @@ class RunQueue(QObject):
             raise InputError(tr("One of its layers has left the project; drop it again."))
         with writing(run.folder):
             run.folder.mkdir(parents=True, exist_ok=True)
-        damage = run.algorithm == DAMAGE
-        self._path = unused_path(run.folder, f"{run.name}_{'damage' if damage else 'landslides'}", ".gpkg")
+        self._path = unused_path(run.folder, f"{run.name}_{JOBS[run.goal.job].command}", ".gpkg")
         outputs = {}
-        for name, layer in (("OUTPUT", "buildings" if damage else "landslides"), ("ANALYSED_AREA", "analysed_area")):
+        for name, layer in (("OUTPUT", run.product.name), ("ANALYSED_AREA", "analysed_area")):
             outputs[name] = QgsProcessingOutputLayerDefinition(str(LayerPlace(self._path, layer)), self._project)
         return {**run.layers, **run.options, **outputs}
 
@@ -149,14 +156,14 @@ class RunQueue(QObject):
         if run is None:
             return
         if self._feedback.isCanceled() and not results:
-            self._end(run, State.CANCELLED, [])
+            self._end(run, State.CANCELLED)
         elif not results:
-            self._end(run, State.FAILED, self._feedback.errors[:1])
+            self._end(run, State.FAILED, self._feedback.errors)
         else:
-            learn_pace(run.algorithm, run.megapixels, time.monotonic() - self._began)
-            run.figures = results
+            learn_pace(run.goal, run.megapixels, time.monotonic() - self._began)
+            run.figures, run.warnings = results, self._feedback.warnings + self._feedback.errors
             self._load(run)
-            self._end(run, State.DONE, self._feedback.warnings + self._feedback.errors)
+            self._end(run, State.DONE)
 
     def _load(self, run: Run) -> None:
         for source in self._context.layersToLoadOnCompletion():
@@ -166,14 +173,15 @@ class RunQueue(QObject):
         earlier = set(self._project.mapLayers())
         handleAlgorithmResults(self._algorithm, self._context, QgsProcessingFeedback())
         for layer_id, layer in self._project.mapLayers().items():
-            if layer_id not in earlier and result_kind(layer):
+            if layer_id not in earlier and product_of(layer):
+                run.warnings += provenance_of(layer).warnings
                 run.result_id = layer_id
                 remember_imagery(layer, self._project.mapLayer(run.before), self._project.mapLayer(run.after))
         # Their own colour, which QGIS picks at random, would show through the grades and pass for one.
         if footprints := self._project.layerTreeRoot().findLayer(run.layers.get("FOOTPRINTS", "")):
             footprints.setItemVisibilityChecked(False)
 
-    def _end(self, run: Run, state: State, notes: list[str]) -> None:
-        run.state, run.notes, self._running = state, notes, None
+    def _end(self, run: Run, state: State, errors: Sequence[str] = ()) -> None:
+        run.state, run.error, self._running = state, errors[0] if errors else "", None
         self.changed.emit(run)
         self._soon.start()

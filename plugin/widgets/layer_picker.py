@@ -16,17 +16,17 @@ class LayerPicker(QgsMapLayerComboBox):
         # A long name must not widen the panel.
         self.setSizeAdjustPolicy(QgsMapLayerComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(10)
-        self.model().rowsAboutToBeRemoved.connect(self._let_go)
+        self.model().rowsAboutToBeRemoved.connect(self._clear_if_removed)
 
     def setLayer(self, layer: QgsMapLayer | None) -> None:
-        """For no layer, QGIS would show a blank instead of the words for none."""
+        """Choose a layer, or the entry for none, where QGIS would show a blank."""
         if layer is None:
             self.setCurrentIndex(0)
             self.layerChanged.emit(None)
         else:
             super().setLayer(layer)
 
-    def _let_go(self, parent: QModelIndex, first: int, last: int) -> None:
-        """Qt would slide to the next layer in the list."""
+    def _clear_if_removed(self, parent: QModelIndex, first: int, last: int) -> None:
+        """Choose nothing when the chosen layer goes. Qt would slide to the next layer in the list."""
         if first <= self.currentIndex() <= last:
             self.setLayer(None)

@@ -14,7 +14,9 @@ from ...core.jobs.common import RESOURCES
 
 
 def icon_named(name: str) -> QIcon:
-    return QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
+    """Return an icon of resources/icons, or else the plugin's own."""
+    file = RESOURCES / "icons" / f"{name}.svg"
+    return QIcon(str(file if file.exists() else file.with_stem("aftermap")))
 
 
 @contextmanager
@@ -30,7 +32,7 @@ class BaseAlgorithm(QgsProcessingAlgorithm):
         return type(self)()
 
     def help_text(self) -> str:
-        """Plain text, with an empty line between paragraphs."""
+        """Return the help as plain text, with an empty line between paragraphs."""
         raise NotImplementedError
 
     def shortHelpString(self) -> str:

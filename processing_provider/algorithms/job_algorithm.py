@@ -22,7 +22,7 @@ from ...core.errors import AftermapError, Cancelled, OutputError
 from ...core.locks import clear_abandoned
 from ...core.options import Job, Kind, Raster
 from ...core.sources import file_name
-from ..results.styling import dress_on_load
+from ..results.styling import style_on_load
 from ..translation import tr
 from ..web.layers import RemoteFile, WebLayer
 from ..worker.client import WORKERS
@@ -199,6 +199,6 @@ class JobAlgorithm(BaseAlgorithm):
         group = f"{self.displayName()}: {Path(file_name(imagery[0].path)).stem}" if imagery else ""
         for depth, option in enumerate(self._options):
             if option.layer and outputs.get(option.name):
-                dress_on_load(context, outputs[option.name], option.layer, result["provenance"], group, -depth)
+                style_on_load(context, outputs[option.name], option.layer, result["provenance"], group, -depth)
         outputs.update({name: result.get(name) for name in self._job.figures})
         return {name.upper(): value for name, value in outputs.items() if value is not None}

@@ -15,12 +15,12 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QIcon
 
 from ...core.jobs.common import RESOURCES
-from ..results.styling import dress_on_load
+from ..results.styling import style_on_load
 from ..translation import tr
 from .base_algorithm import icon_named
 
 FOLDER = RESOURCES / "processing_models"
-# The outputs that QGIS's own algorithms make. Aftermap's dress themselves.
+# The outputs that QGIS's own algorithms make. Aftermap's style themselves.
 _STYLES = {
     "Roads cut": "roads_cut",
     "Buildings hit": "buildings_hit",
@@ -31,7 +31,7 @@ _HEIGHTS = {"Landslides": 1, "Buildings": 1, "Roads not analysed": 2, "Buildings
 
 
 def shipped_models() -> list[QgsProcessingAlgorithm]:
-    """Add them after the algorithms that they run."""
+    """Make the models. Add them after the algorithms that they run."""
     return [
         ShippedModel("adapt_then_map", tr("Adapt, then map"), "adapt_landslide_model"),
         ShippedModel("damage_by_district", tr("Damage by district"), "assess_damage"),
@@ -40,7 +40,7 @@ def shipped_models() -> list[QgsProcessingAlgorithm]:
 
 
 def complete_models(provider: QgsProcessingProvider) -> None:
-    """Call it once the provider is in the registry: until then, the models cannot find its algorithms."""
+    """Load the models' files, once the provider is in the registry: until then, they cannot find its algorithms."""
     for algorithm in provider.algorithms():
         if isinstance(algorithm, ShippedModel):
             algorithm.initAlgorithm()
@@ -76,7 +76,7 @@ class ShippedModel(QgsProcessingModelAlgorithm):
     def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
         for source, details in context.layersToLoadOnCompletion().items():
             if details.name in _STYLES:
-                dress_on_load(context, source, _STYLES[details.name], "", self._title, 0)
+                style_on_load(context, source, _STYLES[details.name], "", self._title, 0)
             placing = context.layerToLoadOnCompletionDetails(source)
             placing.groupName, placing.layerSortKey = self._title, _HEIGHTS.get(details.name, 0)
         return {}

@@ -40,8 +40,8 @@ class SituationReport(BaseAlgorithm):
 
     def help_text(self) -> str:
         return tr(
-            "Makes a one-page PDF of a landslide or building damage result: the map, the totals for each district, "
-            "the ground that was not analysed, and how much a person has reviewed.\n\n"
+            "Makes a one-page PDF of a result: the map, the totals for each district, the ground that was not "
+            "analysed, any warnings about the map, and how much a person has reviewed.\n\n"
             "To change the page or add a logo, choose 'Edit the report layout' in Aftermap's menu. "
             "The project's reports then use that layout."
         )
@@ -50,14 +50,14 @@ class SituationReport(BaseAlgorithm):
         polygons = [QgsProcessing.SourceType.TypeVectorPolygon]
         usual = {
             QgsProcessingParameterVectorLayer("INPUT", tr("Result"), polygons): tr(
-                "Landslides or buildings from Aftermap. Unsaved reviews count."
+                "A layer that Aftermap mapped. Unsaved reviews count."
             ),
             QgsProcessingParameterString("TITLE", tr("Title"), optional=True): tr("The event and the place."),
             QgsProcessingParameterString("CREDIT", tr("Imagery credit"), optional=True): tr(
                 "Who took the imagery, and when. Read from the imagery layer's metadata unless given."
             ),
             QgsProcessingParameterFeatureSource("DISTRICTS", tr("Districts"), polygons, optional=True): tr(
-                "Boundaries to add up by. A landslide or building on a border counts in one district."
+                "Boundaries to add up by. A feature on a border counts in one district."
             ),
             QgsProcessingParameterField(
                 "DISTRICT_NAME", tr("District name"), parentLayerParameterName="DISTRICTS", optional=True

@@ -35,14 +35,14 @@ class District(NamedTuple):
 
 @dataclass
 class Ground:
-    """Everything is in the local UTM zone, so that the scale bar is true whatever the result's CRS."""
+    """Reads and measures shapes in the local UTM zone, so that the scale bar is true whatever the result's CRS."""
 
     crs: QgsCoordinateReferenceSystem
     transforms: QgsCoordinateTransformContext
     feedback: QgsFeedback
 
     @classmethod
-    def under(
+    def for_area(
         cls, analysed: QgsFeatureSource, transforms: QgsCoordinateTransformContext, feedback: QgsFeedback
     ) -> Ground:
         first = next((feature.geometry() for feature in analysed.getFeatures() if feature.hasGeometry()), None)
@@ -65,14 +65,14 @@ class Ground:
             yield feature
 
     def square_metres(self, shape: QgsGeometry) -> float:
-        """By UTM's own scale factor. On a task's thread, QGIS's ellipsoidal measure sometimes gives NaN."""
+        """Measure by UTM's scale factor. On a task's thread, QGIS's ellipsoidal measure sometimes gives NaN."""
         if shape.isEmpty():
             return 0.0
         from_meridian = shape.centroid().asPoint().x() - _UTM_MERIDIAN
         return shape.area() / (_UTM_SCALE * math.cosh(from_meridian / _EARTH_RADIUS)) ** 2
 
     def union(self, source: QgsFeatureSource) -> QgsGeometry:
-        return QgsGeometry.unaryUnion([mended(feature.geometry()) for feature in self.features(source)])
+        return QgsGeometry.unaryUnion([made_valid(feature.geometry()) for feature in self.features(source)])
 
     def districts(self, source: QgsFeatureSource, name_field: str, frame: QgsRectangle) -> list[District]:
         features = [feature for feature in self.features(source, frame) if feature.geometry().intersects(frame)]
@@ -83,10 +83,10 @@ class Ground:
                 )
             )
         name_field = name_field or _likely_name_field(features)
-        return [District(_name(feature, name_field), mended(feature.geometry())) for feature in features]
+        return [District(_name(feature, name_field), made_valid(feature.geometry())) for feature in features]
 
 
-def mended(shape: QgsGeometry) -> QgsGeometry:
+def made_valid(shape: QgsGeometry) -> QgsGeometry:
     return shape if shape.isGeosValid() else shape.makeValid(Qgis.MakeValidMethod.Structure)
 
 
@@ -103,7 +103,7 @@ def frame_around(box: QgsRectangle, width_over_height: float) -> QgsRectangle:
 
 
 def _likely_name_field(features: list[QgsFeature]) -> str:
-    """The text that best tells the districts apart, and of those the least like a code. Finer levels come later."""
+    """Pick the text field that best tells the districts apart and looks least like a code. Finer levels come later."""
 
     def merit(name: str) -> tuple[int, int]:
         texts = {feature[name] for feature in features if isinstance(feature[name], str)}

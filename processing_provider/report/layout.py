@@ -11,10 +11,12 @@ from qgis.core import (
     QgsExpressionContextUtils,
     QgsLayoutExporter,
     QgsLayoutFrame,
+    QgsLayoutItemLabel,
     QgsLayoutItemLegend,
     QgsLayoutItemManualTable,
     QgsLayoutItemMap,
     QgsLayoutItemScaleBar,
+    QgsLayoutUtils,
     QgsLegendRenderer,
     QgsLegendStyle,
     QgsPrintLayout,
@@ -23,25 +25,28 @@ from qgis.core import (
     QgsReadWriteContext,
     QgsReferencedRectangle,
     QgsTableCell,
+    QgsTextFormat,
+    QgsTextRenderer,
 )
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QSizeF, Qt
+from qgis.PyQt.QtCore import QRectF, QSizeF, Qt
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
 from ...core.destinations import staged
 from ...core.errors import InputError, OutputError
 from ...core.jobs.common import RESOURCES
-from ..results.layers import ResultKind
+from ..results.wording import number, warning_lines
 from ..translation import tr
 from .map_image import DPI, district_layer, result_layer, unseen_layer
-from .text import shown_grades, table_rows
+from .text import table_rows
 from .totals import Totals
 
 TEMPLATE = RESOURCES / "layouts" / "situation_report.qpt"
 # A project's own copy of the template. Not translated, so that a project works in any language.
 LAYOUT_NAME = "Aftermap situation report"
 _LEAST_ROW_MM = 4.5
+_WARNING_MARGIN, _MOST_WARNINGS = 1.5, 6
 
 
 def read_template(path: Path) -> QDomDocument:
@@ -60,7 +65,7 @@ def as_template(layout: QgsPrintLayout) -> QDomDocument:
 
 
 def editable_layout(project: QgsProject) -> QgsPrintLayout:
-    """The project's copy of the template, made on first use."""
+    """Return the project's copy of the template, made on first use."""
     layout = project.layoutManager().layoutByName(LAYOUT_NAME)
     if layout is None:
         layout = QgsPrintLayout(project)
@@ -71,7 +76,9 @@ def editable_layout(project: QgsProject) -> QgsPrintLayout:
 
 
 @contextmanager
-def _opened(template: QDomDocument, project: QgsProject) -> Iterator[tuple[QgsPrintLayout, QgsLayoutItemMap]]:
+def _opened(
+    template: QDomDocument, project: QgsProject, warnings: list[str]
+) -> Iterator[tuple[QgsPrintLayout, QgsLayoutItemMap]]:
     layout = QgsPrintLayout(project)
     try:
         layout.undoStack().blockCommands(True)
@@ -79,13 +86,41 @@ def _opened(template: QDomDocument, project: QgsProject) -> Iterator[tuple[QgsPr
         main_map = layout.itemById("map")
         if not isinstance(main_map, QgsLayoutItemMap):
             raise InputError(tr("The layout has no map with the item ID 'map'; set that ID in the layout designer."))
+        if warnings:
+            _add_warnings(layout, main_map, warnings)
         yield layout, main_map
     finally:
         sip.delete(layout)
 
 
-def map_millimetres(template: QDomDocument, project: QgsProject) -> QSizeF:
-    with _opened(template, project) as (layout, main_map):
+def _add_warnings(layout: QgsPrintLayout, main_map: QgsLayoutItemMap, warnings: list[str]) -> None:
+    """Put the warnings in a box above the map. The room is taken from the map, so this works in any layout."""
+    lines = warning_lines(warnings)
+    if (more := len(lines) - _MOST_WARNINGS) > 0:
+        lines[_MOST_WARNINGS:] = [tr("The layer's metadata lists {count} more.").format(count=number(more))]
+    QgsExpressionContextUtils.setLayoutVariable(layout, "aftermap_warnings", "\n".join(lines))
+    label, lettering, room = QgsLayoutItemLabel(layout), QgsTextFormat(), main_map.mapRectToScene(main_map.rect())
+    lettering.setSize(9)
+    label.setText("[% @aftermap_warnings %]")
+    label.setTextFormat(lettering)
+    label.setMargin(_WARNING_MARGIN)
+    label.setHAlign(Qt.AlignmentFlag.AlignLeft)
+    label.setBackgroundEnabled(True)
+    label.setBackgroundColor(QColor("#ffd9d0"))
+    layout.addLayoutItem(label)
+    context = QgsLayoutUtils.createRenderContextForLayout(layout, None)
+    width = (room.width() - 3 * _WARNING_MARGIN) * context.scaleFactor()
+    wrapping = {"flags": Qgis.TextRendererFlag.WrapLines, "maxLineWidth": width}
+    height = QgsTextRenderer.textHeight(context, lettering, lines, Qgis.TextLayoutMode.Rectangle, **wrapping)
+    taken = height / context.scaleFactor() + 4 * _WARNING_MARGIN
+    label.attemptSetSceneRect(QRectF(room.left(), room.top(), room.width(), taken - _WARNING_MARGIN))
+    main_map.attemptSetSceneRect(room.adjusted(0, taken, 0, 0))
+    if north := layout.itemById("north"):
+        north.attemptMoveBy(0, taken)
+
+
+def map_millimetres(template: QDomDocument, project: QgsProject, warnings: list[str]) -> QSizeF:
+    with _opened(template, project, warnings) as (layout, main_map):
         return (
             layout.renderContext()
             .measurementConverter()
@@ -101,16 +136,17 @@ def export_report(
     frame: QgsReferencedRectangle,
     totals: Totals,
     texts: dict[str, str],
+    warnings: list[str],
     output: Path,
 ) -> None:
     options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
     options.skipCrsValidation = True
     drawn = QgsRasterLayer(str(picture), "", "gdal", options)
     drawn.setCrs(frame.crs())
-    keys = [result_layer(totals.kind, shown_grades(totals)), unseen_layer()]
+    keys = [result_layer(totals.product, totals.grades), unseen_layer()]
     keys += [district_layer()] if totals.districts else []
     try:
-        with _opened(template, project) as (layout, main_map):
+        with _opened(template, project, warnings) as (layout, main_map):
             for name, text in texts.items():
                 QgsExpressionContextUtils.setLayoutVariable(layout, name, text)
             main_map.setFollowVisibilityPreset(False)
@@ -122,7 +158,7 @@ def export_report(
                 legend.setAutoUpdateModel(False)
                 legend.model().rootGroup().clear()
                 nodes = [legend.model().rootGroup().addLayer(layer) for layer in keys]
-                if totals.kind is ResultKind.BUILDINGS:
+                if totals.grades:
                     QgsLegendRenderer.setNodeLegendStyle(nodes[0], QgsLegendStyle.Style.Hidden)
             table = layout.itemById("totals")
             if isinstance(table, QgsLayoutFrame) and isinstance(table.multiFrame(), QgsLayoutItemManualTable):
@@ -137,7 +173,7 @@ def export_report(
 
 
 def _fill_table(frame: QgsLayoutFrame, totals: Totals) -> None:
-    """QGIS drops the rows that overflow a frame, so districts are merged until none does."""
+    """Fill the table, merging districts until it fits: QGIS drops the rows that overflow a frame."""
     table, room = frame.multiFrame(), frame.rect()
     for most_districts in range(min(len(totals.districts), int(room.height() / _LEAST_ROW_MM)), -1, -1):
         rows = table_rows(totals, most_districts)

@@ -1,4 +1,4 @@
-"""The map of a situation report, drawn to a picture in the background so that the layout has little left to do."""
+"""Draws the map of a situation report to a picture, in the background, so that the layout has little left to do."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from qgis.PyQt.QtCore import QSize, QSizeF
 from qgis.PyQt.QtGui import QColor, QImage, QPainter
 
 from ...core.errors import OutputError
-from ..results.layers import ResultKind
+from ...core.products import Grade, Product
 from ..results.styling import apply_style
 from ..results.wording import grade_name
 from ..translation import tr
@@ -37,13 +37,13 @@ DPI = 200
 Shapes = Iterable[tuple[QgsGeometry, str]]
 
 
-def result_layer(kind: ResultKind, grades: list[str | None], shapes: Shapes = ()) -> QgsVectorLayer:
-    """Each shape comes with its grade. Without shapes, this and the next two serve the legend."""
-    layer = _layer(tr("Landslide"), "damage_gra", shapes)
-    apply_style(layer, kind.value)
-    if kind is ResultKind.BUILDINGS:
+def result_layer(product: Product, grades: list[Grade | None], shapes: Shapes = ()) -> QgsVectorLayer:
+    """Make a styled layer of shapes with their grades. Without shapes, this and the next two serve the legend."""
+    layer = _layer(tr(product.wording.singular), product.grade_field or "name", shapes)
+    apply_style(layer, product.name)
+    if product.grades:
         renderer = layer.renderer()
-        for index, grade in reversed([*enumerate(category.value() or None for category in renderer.categories())]):
+        for index, grade in reversed([*enumerate(product.grade_named(each.value()) for each in renderer.categories())]):
             if grade in grades:
                 renderer.updateCategoryLabel(index, grade_name(grade))
             else:
@@ -101,7 +101,7 @@ def _layer(name: str, field: str, shapes: Shapes) -> QgsVectorLayer:
 
 
 def draw_map(layers: list[QgsMapLayer], ground: Ground, frame: QgsRectangle, millimetres: QSizeF, path: Path) -> None:
-    """The top layer first. A world file is written beside the picture."""
+    """Draw layers, the top one first, to a picture with a world file."""
     settings = QgsMapSettings()
     settings.setLayers(layers)
     settings.setDestinationCrs(ground.crs)

@@ -4,63 +4,42 @@ from __future__ import annotations
 
 from qgis.PyQt.QtCore import QDateTime
 
-from ..results.layers import DESTROYED, GRADES, NOT_ANALYSED, ResultKind
-from ..results.wording import area, estimate_sentence, grade_name, number, rounded
+from ...core.provenance import Provenance
+from ..results.wording import area, estimate_sentence, grade_counts, grade_name, number, rounded
 from ..translation import tr
 from .totals import Tally, Totals
 
 _LONGEST_NAME = 32
 
 
-def shown_grades(totals: Totals) -> list[str | None]:
-    """Not every model can say "Destroyed", so a nought there could mislead."""
-    grades: list[str | None] = [*GRADES, None]
-    return [grade for grade in grades if totals.whole.grades[grade] or grade not in (DESTROYED, None)]
-
-
-def report_texts(totals: Totals, title: str, credit: str, record: str, filtered: bool) -> dict[str, str]:
-    """By the names of the layout's variables."""
-    whole = totals.whole
-    if totals.kind is ResultKind.LANDSLIDES:
-        title = title or tr("Landslides: situation report")
-        findings = tr("Landslides mapped: {count}, covering {area}.").format(
-            count=number(whole.count), area=area(whole.landslide_m2)
-        )
-        checked = tr("These results are automatic. A person has reviewed {reviewed} of the {count} landslides.")
-        limits = tr("Bare ground can be taken for a landslide, and slides under shadow or trees are missed.")
-    else:
-        title = title or tr("Building damage: situation report")
-        grades = [f"{grade_name(grade)}: {number(whole.grades[grade])}." for grade in shown_grades(totals)]
-        # A line that ended in "Not" would make the next begin "Analysed: 0".
-        grades = [grade.replace(" ", "\N{NO-BREAK SPACE}") for grade in grades]
-        findings = " ".join([tr("Buildings: {count}.").format(count=number(whole.count)), *grades])
-        checked = tr("These results are automatic. A person has reviewed {reviewed} of the {count} buildings.")
-        limits = tr("Buildings with no outline are not counted, nor is damage that does not show from above.")
+def report_texts(totals: Totals, title: str, credit: str, record: Provenance, filtered: bool) -> dict[str, str]:
+    """Write the page's texts, by the names of the layout's variables."""
+    product, whole, wording = totals.product, totals.whole, totals.product.wording
+    figures = {"count": number(whole.count), "area": area(whole.covered_m2), "reviewed": number(whole.reviewed)}
+    summary = [" ".join([tr(wording.total).format(**figures), *grade_counts(product, whole.grades)])]
+    if totals.estimate and not filtered:
+        summary.append(estimate_sentence(product, totals.estimate))
     coverage = tr("Analysed: {analysed}. Not analysed: {rest} of this map (hatched), where nothing is known.").format(
         analysed=area(whole.analysed_m2), rest=area(whole.not_analysed_m2)
     )
-    caveat = [checked.format(reviewed=number(whole.reviewed), count=number(whole.count)), limits]
+    caveat = [tr("These results are automatic."), tr(wording.reviewed).format(**figures), tr(wording.limits)]
     if filtered:
         caveat.append(tr("The layer is filtered: this is only a part of the result."))
-    summary = [findings, *([estimate_sentence(totals.estimate)] if totals.estimate and not filtered else []), coverage]
-    made_by = [line for line in record.splitlines() if line.startswith(("Automatic extraction", "Imagery:", "Model:"))]
+    made_by = [f"{label}: {record.facts[label]}" for label in ("Imagery", "Model") if label in record.facts]
     now = QDateTime.currentDateTimeUtc().toString("yyyy-MM-dd HH:mm")
     return {
-        "aftermap_title": title,
+        "aftermap_title": title or tr("{subject}: situation report").format(subject=tr(wording.title)),
         "aftermap_date": tr("Report of {time} UTC").format(time=now),
-        "aftermap_summary": "\n".join(summary),
+        "aftermap_summary": "\n".join([*summary, coverage]),
         "aftermap_caveat": " ".join(caveat),
         "aftermap_credit": tr("Imagery: {credit}").format(credit=credit or tr("no credit given")),
-        "aftermap_record": " ".join(made_by),
+        "aftermap_record": " ".join([record.headline, *made_by]),
     }
 
 
 def table_rows(totals: Totals, most_districts: int) -> list[list[str]]:
-    """The headings, the total, then the districts. Those that do not fit share a row."""
-    if totals.kind is ResultKind.LANDSLIDES:
-        headings = [tr("Landslides"), tr("Their area (ha)")]
-    else:
-        headings = [grade_name(grade) for grade in shown_grades(totals)]
+    """List the headings, the total, then the districts. Those that do not fit share a row."""
+    headings = [*map(grade_name, totals.grades)] or [tr(totals.product.wording.plural), tr("Their area (ha)")]
     rows = totals.districts[:most_districts]
     if rest := [tally for _, tally in totals.districts[most_districts:]]:
         rows.append((tr("Other districts ({count})").format(count=number(len(rest))), sum(rest, Tally())))
@@ -75,12 +54,10 @@ def table_rows(totals: Totals, most_districts: int) -> list[list[str]]:
 
 
 def _figures(totals: Totals, tally: Tally) -> list[str]:
-    """A dash where nothing was looked at, since a nought would read as safe."""
-    unseen = not tally.analysed_m2 and tally.count == tally.grades[NOT_ANALYSED]
-    if totals.kind is ResultKind.LANDSLIDES:
-        figures = [number(tally.count), rounded(tally.landslide_m2 / 1e4)]
-    else:
-        figures = [number(tally.grades[grade]) for grade in shown_grades(totals)]
+    """Format one row's figures, with a dash where nothing was analysed, since a zero would read as safe."""
+    unseen = not tally.analysed_m2 and all(grade and not grade.analysed for grade in tally.grades)
+    counts = [number(tally.grades[grade]) for grade in totals.grades]
+    figures = counts or [number(tally.count), rounded(tally.covered_m2 / 1e4)]
     return [
         "\N{EN DASH}" if unseen and figure == number(0) else figure for figure in [*figures, number(tally.reviewed)]
     ]
@@ -96,6 +73,6 @@ def _share_not_analysed(tally: Tally) -> str:
 
 
 def _shortened(name: str) -> str:
-    """In the middle, since neighbours' names often differ only at the end."""
+    """Cut a long name in the middle, since neighbours' names often differ only at the end."""
     half = _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"

@@ -1,4 +1,4 @@
-"""A result counted, in all and by district."""
+"""Counts a result, in all and by district."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 
 from qgis.core import QgsFeature, QgsGeometry, QgsRectangle, QgsSpatialIndex
 
-from ..results.damage_sample import Estimate, estimate_damage
-from ..results.layers import DAMAGED, DESTROYED, POSSIBLY_DAMAGED, ResultKind, grade_of, is_reviewed, sampled
-from .ground import District, Ground, mended
+from ...core.products import Grade, Product
+from ...core.reviews import REVIEWED, is_reviewed
+from ..results.layers import grade_of, sampled
+from ..results.sample import Estimate, estimate_affected
+from ..results.wording import shown_grades
+from .ground import District, Ground, made_valid
 
 
 @dataclass
@@ -19,25 +22,30 @@ class Tally:
     not_analysed_m2: float = 0.0
     count: int = 0
     reviewed: int = 0
-    landslide_m2: float = 0.0
-    grades: Counter[str | None] = field(default_factory=Counter)
+    covered_m2: float = 0.0
+    grades: Counter[Grade | None] = field(default_factory=Counter)
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
-    @property
-    def severity(self) -> tuple[float, ...]:
-        damaged = self.grades[DESTROYED] + self.grades[DAMAGED]
-        return self.landslide_m2, damaged, self.grades[DESTROYED], self.grades[POSSIBLY_DAMAGED], self.analysed_m2
+    def severity(self, product: Product) -> tuple[float, ...]:
+        """Return a sort key: the area covered, then the number affected, then the number in each grade."""
+        affected = sum(self.grades[grade] for grade in product.grades if grade.affected)
+        harmed = (self.grades[grade] for grade in product.grades if grade.analysed and grade.affected is not False)
+        return self.covered_m2, affected, *harmed, self.analysed_m2
 
 
 @dataclass
 class Totals:
-    kind: ResultKind
+    product: Product
     whole: Tally
     districts: list[tuple[str, Tally]]  # the worst hit first
     elsewhere: Tally
     estimate: Estimate | None
+
+    @property
+    def grades(self) -> list[Grade | None]:
+        return shown_grades(self.product, self.whole.grades)
 
 
 class _DistrictFinder:
@@ -49,16 +57,16 @@ class _DistrictFinder:
             engine.prepareGeometry()
 
     def find(self, shape: QgsGeometry) -> int | None:
-        """One district only, also on a border, so that the rows add up."""
+        """Return the index of a shape's district. One on a border gets only one, so that the rows add up."""
         if not self._engines or shape.isEmpty():
             return None
-        point = mended(shape).pointOnSurface()
+        point = made_valid(shape).pointOnSurface()
         nearby = sorted(self._index.intersects(point.boundingBox()))
         return next((number for number in nearby if self._engines[number].intersects(point.constGet())), None)
 
 
 def count_result(
-    kind: ResultKind,
+    product: Product,
     features: Iterable[QgsFeature],
     ground: Ground,
     analysed: QgsGeometry,
@@ -70,19 +78,19 @@ def count_result(
     finder, sample = _DistrictFinder(districts), []
     for feature in features:
         number = finder.find(feature.geometry())
-        reviewed = is_reviewed(feature)
-        area = ground.square_metres(feature.geometry()) if kind is ResultKind.LANDSLIDES else 0.0
+        reviewed, grade = is_reviewed(feature[REVIEWED]), grade_of(feature, product)
+        # Graded features are counted, and others are measured too.
+        area = 0.0 if product.grades else ground.square_metres(feature.geometry())
         for tally in (whole, elsewhere if number is None else tallies[number]):
             tally.count += 1
             tally.reviewed += reviewed
-            tally.landslide_m2 += area
-            if kind is ResultKind.BUILDINGS:
-                tally.grades[grade_of(feature)] += 1
-        if kind is ResultKind.BUILDINGS and (member := sampled(feature)):
+            tally.covered_m2 += area
+            tally.grades[grade] += 1
+        if product.wording.estimate and (member := sampled(feature, product)):
             sample.append(member)
     named = [(district.name, tally) for district, tally in zip(districts, tallies)]
-    named.sort(key=lambda row: row[1].severity, reverse=True)
-    return Totals(kind, whole, named, elsewhere, estimate_damage(sample))
+    named.sort(key=lambda row: row[1].severity(product), reverse=True)
+    return Totals(product, whole, named, elsewhere, estimate_affected(sample))
 
 
 def _coverage(shape: QgsGeometry, analysed: QgsGeometry, ground: Ground) -> Tally:

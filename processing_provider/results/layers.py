@@ -2,61 +2,43 @@
 
 from __future__ import annotations
 
-import enum
-import re
-
 from qgis.core import QgsFeature, QgsField, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
 
 from ...core.destinations import LayerPlace
+from ...core.products import AREA, Grade, Product, goals, identify
+from ...core.provenance import Provenance
+from ...core.reviews import REVIEWED, is_reviewed
 from ...core.sources import file_name
-from .damage_sample import SAMPLE_FIELD, Sampled, Ticket
-
-DESTROYED, DAMAGED, POSSIBLY_DAMAGED, INTACT, NOT_ANALYSED = GRADES = (
-    "Destroyed",
-    "Damaged",
-    "Possibly damaged",
-    "No visible damage",
-    "Not Analysed",
-)
-_BY_SPELLING = {grade.lower(): grade for grade in GRADES}
-_IS_DAMAGED: dict[str | None, bool] = {DESTROYED: True, DAMAGED: True, INTACT: False}
+from .sample import SAMPLE_FIELD, Sampled, Ticket
 
 
-class ResultKind(enum.Enum):
-    """Each value is the name of the kind's style."""
-
-    LANDSLIDES = "landslides"
-    BUILDINGS = "buildings"
-
-
-def result_kind(layer: QgsMapLayer | None) -> ResultKind | None:
+def product_of(layer: QgsMapLayer | None) -> Product | None:
+    """Return the product that a layer holds, or None if it is not a result."""
     if not isinstance(layer, QgsVectorLayer) or not layer.isSpatial():
         return None
-    names = set(layer.fields().names())
-    if names >= {"dmg_score", "damage_gra", "reviewed"}:
-        return ResultKind.BUILDINGS
-    return ResultKind.LANDSLIDES if names >= {"confidence", "det_method", "reviewed"} else None
+    return identify(layer.metadata().abstract(), layer.fields().names())
 
 
-def is_reviewed(feature: QgsFeature) -> bool:
-    """A Shapefile stores it as a number."""
-    return feature["reviewed"] in (True, 1)
+def provenance_of(layer: QgsMapLayer) -> Provenance:
+    return Provenance.parse(layer.metadata().abstract())
 
 
-def grade_of(feature: QgsFeature) -> str | None:
-    """None for an empty grade, or one that is not Copernicus's."""
-    return _BY_SPELLING.get(" ".join(str(feature["damage_gra"]).lower().split()))
+def grade_of(feature: QgsFeature, product: Product) -> Grade | None:
+    """Return a feature's grade, or None if it is empty or not one of the product's."""
+    return product.grade_named(feature[product.grade_field]) if product.grades else None
 
 
 def text_field(name: str) -> QgsField:
-    """Borrowed from a layer, since QGIS 3.34 and 4 share no way to name a field's type."""
+    """Make a text field. It comes from a layer, since QGIS 3.34 and 4 share no way to name a field's type."""
     return QgsVectorLayer(f"None?field={name}:string(40)", "", "memory").fields().at(0)
 
 
-def sampled(feature: QgsFeature) -> Sampled | None:
+def sampled(feature: QgsFeature, product: Product) -> Sampled | None:
+    """Return a feature as a member of the random sample, or None if it was not drawn."""
     index = feature.fieldNameIndex(SAMPLE_FIELD)
     ticket = Ticket.parse(feature[index]) if index >= 0 else None
-    return ticket and Sampled(ticket, is_reviewed(feature), _IS_DAMAGED.get(grade_of(feature)))
+    grade = ticket and grade_of(feature, product)
+    return ticket and Sampled(ticket, is_reviewed(feature[REVIEWED]), grade.affected if grade else None)
 
 
 def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVectorLayer | None:
@@ -78,7 +60,7 @@ def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVector
 
 
 def _is_analysed_area(layer: QgsMapLayer | None) -> bool:
-    return isinstance(layer, QgsVectorLayer) and set(layer.fields().names()) - {"fid"} == {"area_m2"}
+    return isinstance(layer, QgsVectorLayer) and set(layer.fields().names()) - {"fid"} == {AREA}
 
 
 def remember_imagery(result: QgsMapLayer, before: QgsRasterLayer | None, after: QgsRasterLayer | None) -> None:
@@ -87,23 +69,18 @@ def remember_imagery(result: QgsMapLayer, before: QgsRasterLayer | None, after: 
             result.setCustomProperty(f"aftermap/{date}", layer.id())
 
 
-def find_before(result: QgsVectorLayer, project: QgsProject) -> QgsRasterLayer | None:
-    return _find_imagery(result, project, "before", "pre|before")
+def find_imagery(result: QgsVectorLayer, project: QgsProject, date: str) -> QgsRasterLayer | None:
+    """Find the project's layer that was mapped as "before" or "after".
 
-
-def find_after(result: QgsVectorLayer, project: QgsProject) -> QgsRasterLayer | None:
-    return _find_imagery(result, project, "after", "post|input")
-
-
-def _find_imagery(result: QgsVectorLayer, project: QgsProject, date: str, options: str) -> QgsRasterLayer | None:
-    """None if two files have the recorded name: the wrong date would mislead whoever checks the map."""
+    None if two files have the recorded name: the wrong date would mislead whoever checks the map.
+    """
     if remembered := project.mapLayer(result.customProperty(f"aftermap/{date}", "")):
         return remembered
-    record = result.metadata().abstract().rpartition("Options:")[2].partition("\n")[0]
+    options = provenance_of(result).options
+    names = [options.get(getattr(goal, date)) for goal in goals()]
     named = {
         layer.source(): layer
         for layer in project.mapLayers().values()
-        if isinstance(layer, QgsRasterLayer)
-        and re.search(rf" ({options})={re.escape(file_name(layer.source()))}(, |\.$)", record)
+        if isinstance(layer, QgsRasterLayer) and file_name(layer.source()) in names
     }
     return named.popitem()[1] if len(named) == 1 else None

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProcessingFeedback, QgsProcessingLayerPostProcessorInterface
 
-from ...core.jobs.common import RESOURCES
+from ...core.products import style_file
 
 # QGIS does not keep a post-processor's Python half alive, and the algorithm is gone before it runs.
 _waiting: list[StyleOnLoad] = []
 
 
 def apply_style(layer: QgsMapLayer, style: str) -> None:
-    layer.loadNamedStyle(str(RESOURCES / "styles" / f"{style}.qml"))
+    layer.loadNamedStyle(str(style_file(style)))
 
 
 class StyleOnLoad(QgsProcessingLayerPostProcessorInterface):
@@ -19,7 +19,7 @@ class StyleOnLoad(QgsProcessingLayerPostProcessorInterface):
         super().__init__()
         self._style, self._provenance = style, provenance
         self._done = False
-        _waiting[:] = [*(dresser for dresser in _waiting if not dresser._done), self]
+        _waiting[:] = [*(each for each in _waiting if not each._done), self]
 
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -33,9 +33,10 @@ class StyleOnLoad(QgsProcessingLayerPostProcessorInterface):
         self._done = True
 
 
-def dress_on_load(
+def style_on_load(
     context: QgsProcessingContext, source: str, style: str, provenance: str, group: str, height: int
 ) -> None:
+    """Have Processing style, describe and place an output when it loads it. A greater height is nearer the top."""
     if context.willLoadLayerOnCompletion(source):
         details = context.layerToLoadOnCompletionDetails(source)
         details.setPostProcessor(StyleOnLoad(style, provenance))

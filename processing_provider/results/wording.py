@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 
 from qgis.PyQt.QtCore import QLocale
 
+from ...core.products import Grade, Product
 from ..translation import tr
-from .damage_sample import Estimate
-from .layers import DAMAGED, DESTROYED, INTACT, NOT_ANALYSED, POSSIBLY_DAMAGED
+from .sample import Estimate
 
 
 def number(value: float, decimals: int = 0) -> str:
@@ -16,7 +18,7 @@ def number(value: float, decimals: int = 0) -> str:
 
 
 def rounded(value: float) -> str:
-    """To at least two significant figures, so that a small amount never reads as none."""
+    """Format with at least two significant figures, so that a small amount never reads as none."""
     return number(value, max(0, 1 - math.floor(math.log10(value))) if value > 0 else 0)
 
 
@@ -28,22 +30,28 @@ def area(square_metres: float) -> str:
     return tr("{area} m²").format(area=number(square_metres))
 
 
-def grade_name(grade: str | None) -> str:
-    names: dict[str | None, str] = {
-        DESTROYED: tr("Destroyed"),
-        DAMAGED: tr("Damaged"),
-        POSSIBLY_DAMAGED: tr("Possibly damaged"),
-        INTACT: tr("No visible damage"),
-        NOT_ANALYSED: tr("Not Analysed"),
-    }
-    return names.get(grade, tr("Other"))
+def grade_name(grade: Grade | None) -> str:
+    return tr(grade.name) if grade else tr("Other")
 
 
-def estimate_sentence(estimate: Estimate) -> str:
-    text = tr(
-        "From a checked random sample of {size}: about {damaged} of {population} analysed buildings are damaged "
-        "or destroyed (95% interval {low} to {high})."
-    )
+def shown_grades(product: Product, counts: Counter[Grade | None]) -> list[Grade | None]:
+    """List the grades that totals and legends show. None stands for any other value in the field."""
+    grades: list[Grade | None] = [grade for grade in product.grades if counts[grade] or grade.shown_at_zero]
+    return [*grades, None] if product.grades and counts[None] else grades
+
+
+def grade_counts(product: Product, counts: Counter[Grade | None]) -> list[str]:
+    """Write a sentence for each grade, unbroken: a line that ended in "Not" would make the next begin "Analysed: 0"."""
+    sentences = (f"{grade_name(grade)}: {number(counts[grade])}." for grade in shown_grades(product, counts))
+    return [sentence.replace(" ", "\N{NO-BREAK SPACE}") for sentence in sentences]
+
+
+def warning_lines(warnings: Iterable[str]) -> list[str]:
+    return [tr("Warning: {text}").format(text=text) for text in dict.fromkeys(warnings)]
+
+
+def estimate_sentence(product: Product, estimate: Estimate) -> str:
+    text = tr(product.wording.estimate)
     if estimate.gone:  # Rejected, or left behind when a part of the layer was exported.
-        text += " " + tr("Gone from the layer, and counted as undamaged: {gone} of the {size}.")
+        text += " " + tr("Gone from the layer, and counted as not affected: {gone} of the {size}.")
     return text.format(**{name: number(value) for name, value in estimate._asdict().items()})

@@ -41,7 +41,7 @@ class Request(NamedTuple):
 
 
 class WebLayer(NamedTuple):
-    """XYZ, WMS or WMTS. QGIS fetches it, so the engine never sees its address or its password."""
+    """An XYZ, WMS or WMTS layer. QGIS fetches it, so the engine never sees its address or its password."""
 
     name: str
     provider: QgsRasterDataProvider
@@ -137,7 +137,7 @@ class RemoteFile(NamedTuple):
 
 
 def _span(start: float, length: float) -> tuple[int, int, int, int]:
-    """Whole cells of the layer's own grid with one more at each end, and where the given pixels lie in them."""
+    """Widen a range to whole cells and one more at each end. Return it, then the given range's place in it."""
     first, last = (math.floor(start / CELL) - 1) * CELL, (math.ceil((start + length) / CELL) + 1) * CELL
     return first, last - first, round(start) - first, max(1, round(length))
 
@@ -145,7 +145,7 @@ def _span(start: float, length: float) -> tuple[int, int, int, int]:
 def _metres_a_unit(
     provider: QgsRasterDataProvider, region: QgsRectangle, transforms: QgsCoordinateTransformContext
 ) -> list[float]:
-    """On the ground, along each axis, in the middle of the region."""
+    """Measure one map unit on the ground, along each axis, in the middle of the region."""
     ruler = QgsDistanceArea()
     ruler.setSourceCrs(provider.crs(), transforms)
     ruler.setEllipsoid("EPSG:7030")
@@ -157,5 +157,5 @@ def _metres_a_unit(
 
 
 def _file_for(name: str, scratch: Path, suffix: str) -> Path:
-    """Named for the layer, because messages and the result's record show a file's name."""
+    """Return a new path named for the layer, because messages and the result's record show a file's name."""
     return Path(tempfile.mkdtemp(dir=scratch)) / (re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name)[:60] + suffix)

@@ -13,7 +13,7 @@ def is_remote(source: str) -> bool:
 
 
 def write_coarser(provider: QgsRasterDataProvider, source: str, shrink: float, path: Path) -> None:
-    """As a VRT, which keeps what the file says of its bands."""
+    """Write a VRT of a remote file at a coarser resolution. It keeps what the file says of its bands."""
     extent, columns, rows = provider.extent(), provider.xSize(), provider.ySize()
     width, height = max(1, round(columns / shrink)), max(1, round(rows / shrink))
     streamed = source if source.startswith("/vsi") else f"/vsicurl/{source}"

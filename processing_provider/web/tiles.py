@@ -48,7 +48,7 @@ class Canvas(NamedTuple):
 
 
 def fetch_tiles(provider: QgsRasterDataProvider, canvas: Canvas, path: Path, feedback: QgsFeedback) -> float:
-    """Gives the share of the wanted pixels that is missing."""
+    """Write the canvas to a GeoTIFF, and return the share of the wanted pixels that is missing."""
     is_picture = provider.dataType(1) in PICTURES
     kind, count = (Qgis.DataType.Byte, 4) if is_picture else (Qgis.DataType.Float32, 1)
     writer = QgsRasterFileWriter(str(path))
@@ -92,7 +92,7 @@ def _cropped(values: bytes, width: int, box: QRect) -> bytes:
 
 
 def _colours(block: QgsRasterBlock, asked: QRect) -> tuple[list[bytes], bytes]:
-    """Red, green, blue and alpha, less the outer cells; and which pixels show something."""
+    """Return red, green, blue and alpha, less the outer cells, and which pixels show something."""
     width, area = asked.width(), asked.width() * asked.height()
     image = block.image().convertToFormat(QImage.Format.Format_RGBA8888)
     pixels = bytes(4 * area) if image.isNull() else image.constBits().asstring(4 * area)
@@ -104,7 +104,7 @@ def _colours(block: QgsRasterBlock, asked: QRect) -> tuple[list[bytes], bytes]:
 
 
 def _clear_filler(colours: memoryview, alpha: bytearray, width: int) -> None:
-    """Cells of one flat colour, and that colour in the cells around them."""
+    """Make transparent the cells of one flat colour, and that colour in the cells around them."""
     corners = itertools.product(range(0, len(alpha) // width, CELL), range(0, width, CELL))
     rows = {(top, left): range(top * width + left, (top + CELL) * width, width) for top, left in corners}
     flat = {}
@@ -124,7 +124,7 @@ def _clear_filler(colours: memoryview, alpha: bytearray, width: int) -> None:
 
 
 def _heights(block: QgsRasterBlock, asked: QRect) -> tuple[list[bytes], bytes]:
-    """QGIS gives NaN for a missing terrain tile."""
+    """Return the heights, and which pixels have one. QGIS gives NaN for a missing terrain tile."""
     if block.isEmpty():
         return [], bytes(asked.width() * asked.height())
     values = block.data().data()

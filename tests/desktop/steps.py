@@ -164,7 +164,7 @@ def _context_menu(tree: QWidget, layer: QgsMapLayer, pictures: Path) -> Steps:
     yield from click(menu, menu.actionGeometry(ours).center())
     yield from pause()
     picture(pictures / "6_context_menu.png")
-    yield from click(ours.menu(), ours.menu().actionGeometry(named(QAction, "aftermapDamage")).center())
+    yield from click(ours.menu(), ours.menu().actionGeometry(named(QAction, "aftermap_assess_damage")).center())
 
 
 def _leftovers() -> list[str]:

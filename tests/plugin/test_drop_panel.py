@@ -3,12 +3,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from aftermap.core.products import goals
 from aftermap.plugin.run.drop_panel import DropPanel
 from aftermap.plugin.run.imagery import in_order, measure
-from aftermap.plugin.run.plan import Goal
 from aftermap.plugin.run.runs import State
-from aftermap.plugin.run.time_estimate import LANDSLIDES, learn_pace
-from aftermap.processing_provider.results.layers import find_after
+from aftermap.plugin.run.time_estimate import learn_pace
+from aftermap.processing_provider.results.layers import find_imagery
 from aftermap.tests.support.drawn_layers import NORTH, WEST, analysed, box, drawn
 from aftermap.tests.support.waiting import wait_until
 from osgeo import gdal
@@ -25,6 +25,8 @@ from qgis.core import (
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QMimeData, QPointF, Qt, QUrl
 from qgis.PyQt.QtGui import QDropEvent
+
+LANDSLIDES, NEW_LANDSLIDES, DAMAGE = goals()
 
 
 @pytest.fixture
@@ -83,7 +85,7 @@ def test_a_dropped_file_becomes_a_styled_group_and_never_replaces_an_earlier_res
         result, area = (node.layer() for node in project.layerTreeRoot().findGroup(name).findLayers())
         assert (result.id(), result.name(), area.name()) == (run.result_id, "Landslides: hills", "Analysed area: hills")
         assert panel.rows[run].status.text() == f"Landslides: {result.featureCount()}.\nGround analysed: 38 ha."
-        assert find_after(result, project).name() == "hills"
+        assert find_imagery(result, project, "after").name() == "hills"
         reopened = QgsVectorLayer(f"{tmp_path}/results/{name}.gpkg|layername=landslides")
         assert reopened.renderer().symbol().color().getRgb() == (255, 110, 0, 70)
     project.removeMapLayer(first.result_id)
@@ -139,15 +141,15 @@ def test_a_web_layer_from_the_browser_is_held_to_the_map_extent(panel, scenes, s
     assert float(panel.form.summary.text().split()[4]) == pytest.approx(view.area() / 4e4, rel=0.05)
     panel.form.run.click()
     (run,) = finish(panel)
-    assert run.figures["ANALYSED_M2"] == pytest.approx(side**2 / 4, rel=0.02), run.notes
+    assert run.figures["ANALYSED_M2"] == pytest.approx(side**2 / 4, rel=0.02), run.error
 
 
-@pytest.mark.parametrize(("goal", "held"), [(Goal.DAMAGE, False), (Goal.NEW_LANDSLIDES, True)])
+@pytest.mark.parametrize(("goal", "held"), [(DAMAGE, False), (NEW_LANDSLIDES, True)])
 def test_a_file_from_before_bounds_a_web_layer_for_damage_only(panel, scenes, project, closed_port, goal, held):
     tiles = QgsRasterLayer(f"type=xyz&url=http://127.0.0.1:{closed_port}/{{z}}/{{x}}/{{y}}.png", "after", "wms")
     images = [QgsRasterLayer(str(scenes / "hills.tif"), "before"), tiles]
-    panel.form.show_images(project.addMapLayers(images, False), Goal.DAMAGE)
-    panel.form.goal.setCurrentIndex(goal)
+    panel.form.show_images(project.addMapLayers(images, False), DAMAGE)
+    panel.form.goal.setCurrentText(goal.label)
     assert panel.form.in_view.isChecked() == held
 
 
@@ -168,7 +170,9 @@ def test_a_damage_run_tells_what_was_not_analysed_and_hides_the_footprints(panel
     houses = drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, 5000, 6000)])
     drop(panel, layers(*images, houses))
     panel.form.run.click()
-    assert re.match(r"Buildings: 3\..* Not analysed: 2\.\nGround analysed:", panel.rows[finish(panel)[0]].status.text())
+    assert re.match(
+        r"Buildings: 3\..* Not\sAnalysed:\s2\.\nGround analysed:", panel.rows[finish(panel)[0]].status.text()
+    )
 
     assert not project.layerTreeRoot().findLayer(houses).isVisible()
 
@@ -185,7 +189,7 @@ def test_two_dates_are_offered_for_damage_but_their_order_is_never_guessed(panel
     one, other = (shutil.copy(scenes / "hills.tif", tmp_path / name) for name in ("a.tif", "b.tif"))
     footprints = analysed(project, box(0, 0, 10))
     drop(panel, files(one, other))
-    assert panel.form.goal.currentIndex() == Goal.DAMAGE
+    assert panel.form.goal.currentText() == "Building damage"
     assert not panel.form.run.isEnabled()
     drop(panel, layers(footprints))
     after, before = panel.form.images
@@ -201,7 +205,7 @@ def test_neighbouring_tiles_are_queued_not_compared(panel, scenes, tmp_path):
     for name, left in (("west.tif", 0), ("east.tif", 350)):
         gdal.Translate(str(tmp_path / name), str(scenes / "hills.tif"), srcWin=[left, 0, 400, 400])
     drop(panel, files(tmp_path / "west.tif", tmp_path / "east.tif"))
-    assert [run.algorithm for run in panel.form.plan().runs] == [LANDSLIDES] * 2
+    assert [run.goal for run in panel.form.plan().runs] == [LANDSLIDES] * 2
 
 
 @pytest.mark.parametrize(

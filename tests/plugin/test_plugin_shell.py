@@ -1,5 +1,6 @@
 import subprocess
 
+from aftermap.core.products import LANDSLIDES
 from aftermap.plugin import main
 from aftermap.processing_provider.results.styling import apply_style
 from aftermap.processing_provider.worker.client import WORKERS
@@ -25,7 +26,9 @@ def test_unloading_in_a_run_leaves_no_panel_task_or_worker_and_keeps_reviews(
     review, panel = plugin.desktop.review(town), plugin.desktop.show_drop_panel()
     wait_until(lambda: review.session.ready)
     review.verdicts[0].click()
-    panel.offer([project.addMapLayer(QgsRasterLayer(str(scenes / "big.tif"), name)) for name in "ab"], damage=False)
+    panel.form.show_images(
+        [project.addMapLayer(QgsRasterLayer(str(scenes / "big.tif"), name)) for name in "ab"], LANDSLIDES.goals[0]
+    )
     panel.form.folder.setFilePath(str(tmp_path))
     panel.form.run.click()
     wait_until(lambda: WORKERS.busy)

@@ -121,7 +121,7 @@ def test_a_sample_gives_a_total_and_is_still_there_when_the_file_is_opened_again
     press(panel, Key.Key_4)
     sentence = panel.progress.text()
     assert "sample of 10: about 40 of 200 analysed buildings" in sentence
-    assert sentence.endswith("counted as undamaged: 1 of the 10. Not saved yet.")
+    assert sentence.endswith("counted as not affected: 1 of the 10. Not saved yet.")
     panel.save.click()
     reopened = review(panel, project.addMapLayer(QgsVectorLayer(town.source())))
     panel.mode.setCurrentIndex(1)
@@ -143,7 +143,7 @@ def test_a_rejected_landslide_is_in_neither_the_scores_nor_the_training(panel, s
     recall = processing.run("aftermap:evaluate", {"RESULT": slides, "REFERENCE": untouched})["RECALL"]
     assert recall == pytest.approx(1 - rejected["area_m2"] / mapped["LANDSLIDE_M2"], abs=0.01)
 
-    algorithm, inputs = training_inputs(slides, project)
+    algorithm, inputs = "aftermap:train_landslide_model", training_inputs(slides, panel.session.product, project)
     processing.run(algorithm, inputs | {"STEPS": 1, "BATCH": 2, "CROP": 64, "OUTPUT": str(tmp_path / "model")})
     assert (tmp_path / "model" / "weights.safetensors").is_file()
     slides.deleteFeatures(slides.allFeatureIds())

@@ -2,6 +2,7 @@ from collections import Counter
 
 import processing
 import pytest
+from aftermap.core.products import BUILDINGS
 from aftermap.plugin.forms import training_inputs
 from aftermap.plugin.review.session import ReviewSession
 from aftermap.tests.support.drawn_layers import box, drawn
@@ -70,7 +71,7 @@ def test_damage_by_district(pair, project, context, feedback, tmp_path):
 def test_unsaved_verdicts_are_the_true_labels_of_training(pair, project, tmp_path):
     mapped = processing.run("aftermap:assess_damage", pair | {"OUTPUT": str(tmp_path / "out.gpkg")})
     result = project.addMapLayer(QgsVectorLayer(mapped["OUTPUT"]))
-    session = ReviewSession(result)
+    session = ReviewSession(result, BUILDINGS)
     wait_until(lambda: session.ready)
     session.reject()
     for grade in ["Destroyed", "No visible damage"] * 6:

@@ -118,7 +118,7 @@ def test_a_finished_sample_is_stated_unless_a_filter_hides_some_of_it(project, t
     assert "about 5 of 20 analysed buildings are damaged or destroyed (95% interval 1 to 15). Analysed:" in text
     town.deleteFeature(8)
     town.commitChanges()
-    assert "1 to 15). Gone from the layer, and counted as undamaged: 1 of the 4." in report(town, ANALYSED_AREA=seen)
+    assert "1 to 15). Gone from the layer, and counted as not affected: 1 of the 4." in report(town, ANALYSED_AREA=seen)
     town.setSubsetString("dmg_score < 0.9")
     text = report(town, ANALYSED_AREA=seen)
     assert "filtered" in text and "interval" not in text
@@ -144,7 +144,7 @@ def test_bad_input_is_named_and_an_earlier_report_stays(project, town, report, t
     earlier.write_text("earlier")
     (tmp_path / "bad.qpt").write_text("hello")
     for result, parameters, words in (
-        (seen, {}, "not a layer of landslides or buildings"),
+        (seen, {}, "not a layer that Aftermap mapped"),
         (town, {"ANALYSED_AREA": None}, "analysed area of Buildings was not found"),
         (town, {"ANALYSED_AREA": far}, "lies outside the analysed area"),
         (town, {"DISTRICTS": far}, "No district of Far"),

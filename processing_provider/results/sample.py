@@ -1,6 +1,6 @@
-"""From a checked random sample of buildings to the number damaged, with a 95% interval. Standard library only.
+"""Estimates how many features are affected from a checked random sample, with a 95% interval.
 
-A sampled building carries its ticket in a field, so the sample survives saving, exporting and edits.
+A sampled feature carries its ticket in a field, so the sample survives saving, exporting and edits.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ _TAIL = 0.025
 
 
 class Ticket(NamedTuple):
+    """A feature's place in a sample."""
+
     number: int
     size: int
     population: int
@@ -33,11 +35,11 @@ class Ticket(NamedTuple):
 class Sampled(NamedTuple):
     ticket: Ticket
     checked: bool
-    damaged: bool | None  # None where the mapper could not tell
+    affected: bool | None  # None where the mapper could not tell
 
 
 class Estimate(NamedTuple):
-    damaged: int
+    affected: int
     low: int
     high: int
     size: int
@@ -45,28 +47,28 @@ class Estimate(NamedTuple):
     gone: int  # of the sample
 
 
-def draw_sample(ids: Sequence[int], size: int, chance: random.Random) -> dict[int, Ticket]:
-    drawn = chance.sample(ids, min(size, len(ids)))
+def draw_sample(ids: Sequence[int], size: int, rng: random.Random) -> dict[int, Ticket]:
+    drawn = rng.sample(ids, min(size, len(ids)))
     return {each: Ticket(number, len(drawn), len(ids)) for number, each in enumerate(drawn, 1)}
 
 
-def estimate_damage(sample: Iterable[Sampled]) -> Estimate | None:
-    """None until every building is checked, since skipping hard ones or stopping at a pleasing figure biases it.
+def estimate_affected(sample: Iterable[Sampled]) -> Estimate | None:
+    """Scale a sample up to its population. None until all of it is checked: skipping hard cases would bias it.
 
-    A missing ticket was rejected, so it is not a damaged building. An undecided one widens the interval.
-    So the sample must not come from a filtered layer.
+    A missing ticket counts as rejected and so not affected, so the sample must not come from a filtered layer.
+    An undecided feature widens the interval.
     """
     members = list(sample)
     designs = {(member.ticket.size, member.ticket.population) for member in members}
     if len(designs) != 1 or not all(member.checked for member in members):
         return None
     size, population = designs.pop()
-    # A building that was split or copied has its ticket twice.
-    damaged = len({member.ticket for member in members if member.damaged})
-    at_most = len({member.ticket for member in members if member.damaged is not False})
+    # A feature that was split or copied has its ticket twice.
+    affected = len({member.ticket for member in members if member.affected})
+    at_most = len({member.ticket for member in members if member.affected is not False})
     return Estimate(
-        round(population * damaged / size),
-        _fewest(damaged, size, population),
+        round(population * affected / size),
+        _fewest(affected, size, population),
         population - _fewest(size - at_most, size, population),
         size,
         population,
@@ -75,10 +77,10 @@ def estimate_damage(sample: Iterable[Sampled]) -> Estimate | None:
 
 
 def _fewest(seen: int, size: int, population: int) -> int:
-    """The exact hypergeometric bound: the smallest total that would show this many in 2.5% of samples."""
+    """Return the exact hypergeometric bound: the smallest total that would show this many in 2.5% of samples."""
 
     def plausible(total: int) -> bool:
-        return sum(_chance(count, total, size, population) for count in range(seen, size + 1)) > _TAIL
+        return sum(_probability(count, total, size, population) for count in range(seen, size + 1)) > _TAIL
 
     low, high = seen, population - (size - seen)
     while low < high:
@@ -87,7 +89,7 @@ def _fewest(seen: int, size: int, population: int) -> int:
     return low
 
 
-def _chance(count: int, total: int, size: int, population: int) -> float:
+def _probability(count: int, total: int, size: int, population: int) -> float:
     if count > total or size - count > population - total:
         return 0.0
     return math.exp(_log_ways(total, count) + _log_ways(population - total, size - count) - _log_ways(population, size))

@@ -2,13 +2,13 @@ import random
 from functools import cache
 
 import pytest
-from aftermap.processing_provider.results.damage_sample import Sampled, Ticket, draw_sample, estimate_damage
+from aftermap.processing_provider.results.sample import Sampled, Ticket, draw_sample, estimate_affected
 
 
 @cache
 def estimate(damaged, undecided, intact, size, population):
     verdicts = [True] * damaged + [None] * undecided + [False] * intact
-    return estimate_damage(
+    return estimate_affected(
         Sampled(Ticket(number, size, population), True, verdict) for number, verdict in enumerate(verdicts, 1)
     )
 
@@ -19,14 +19,14 @@ def estimate(damaged, undecided, intact, size, population):
 )
 def test_the_interval_covers_the_truth_in_simulation(population, damaged, size):
     """Of the rest, the last twentieth are no buildings and get rejected."""
-    chance, estimates = random.Random(0), []
+    rng, estimates = random.Random(0), []
     for _ in range(2000):
-        drawn = draw_sample(range(population), size, chance)
+        drawn = draw_sample(range(population), size, rng)
         hit = sum(each < damaged for each in drawn)
         rejected = sum(each >= population - (population - damaged) // 20 for each in drawn)
         estimates.append(estimate(hit, 0, size - hit - rejected, size, population))
     assert sum(each.low <= damaged <= each.high for each in estimates) / len(estimates) >= 0.945
-    assert sum(each.damaged for each in estimates) / len(estimates) == pytest.approx(damaged, rel=0.1)
+    assert sum(each.affected for each in estimates) / len(estimates) == pytest.approx(damaged, rel=0.1)
 
 
 def test_in_a_large_town_it_is_clopper_and_pearsons_interval():
@@ -44,7 +44,7 @@ def test_an_undecided_building_may_be_either():
 
 def test_an_unfinished_or_mixed_sample_gives_no_estimate():
     first = Sampled(Ticket(1, 2, 10), True, True)
-    assert estimate_damage([first, Sampled(Ticket(2, 2, 10), True, False)]).damaged == 5
-    assert estimate_damage([first, Sampled(Ticket(2, 2, 10), False, False)]) is None
-    assert estimate_damage([first, Sampled(Ticket(2, 2, 30), True, False)]) is None
-    assert estimate_damage([]) is None
+    assert estimate_affected([first, Sampled(Ticket(2, 2, 10), True, False)]).affected == 5
+    assert estimate_affected([first, Sampled(Ticket(2, 2, 10), False, False)]) is None
+    assert estimate_affected([first, Sampled(Ticket(2, 2, 30), True, False)]) is None
+    assert estimate_affected([]) is None
