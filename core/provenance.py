@@ -71,7 +71,7 @@ class Provenance:
     def parse(cls, description: str) -> Provenance:
         """Read a layer's description. Without sound JSON, as in release 0.3.0, take what the prose says."""
         try:
-            stored = json.loads(description.rpartition(_JSON_LABEL)[2].partition("\n")[0])
+            stored = json.loads(description.rpartition(f"\n{_JSON_LABEL}")[2].partition("\n")[0])
             return cls(**{name: type(empty)(stored[name]) for name, empty in vars(cls()).items() if name in stored})
         except (ValueError, TypeError):
             made = re.search(r"by Aftermap (\S+) on (.+?) UTC", description)

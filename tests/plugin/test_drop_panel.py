@@ -8,7 +8,7 @@ from aftermap.plugin.run.drop_panel import DropPanel
 from aftermap.plugin.run.imagery import in_order, measure
 from aftermap.plugin.run.runs import State
 from aftermap.plugin.run.time_estimate import learn_pace
-from aftermap.processing_provider.results.layers import find_imagery
+from aftermap.processing_provider.results.layers import find_imagery, provenance_of
 from aftermap.tests.support.drawn_layers import NORTH, WEST, analysed, box, drawn
 from aftermap.tests.support.waiting import wait_until
 from osgeo import gdal
@@ -85,6 +85,7 @@ def test_a_dropped_file_becomes_a_styled_group_and_never_replaces_an_earlier_res
         result, area = (node.layer() for node in project.layerTreeRoot().findGroup(name).findLayers())
         assert (result.id(), result.name(), area.name()) == (run.result_id, "Landslides: hills", "Analysed area: hills")
         assert panel.rows[run].status.text() == f"Landslides: {result.featureCount()}.\nGround analysed: 38 ha."
+        assert panel.rows[run].warnings.isHidden()
         assert find_imagery(result, project, "after").name() == "hills"
         reopened = QgsVectorLayer(f"{tmp_path}/results/{name}.gpkg|layername=landslides")
         assert reopened.renderer().symbol().color().getRgb() == (255, 110, 0, 70)
@@ -170,11 +171,18 @@ def test_a_damage_run_tells_what_was_not_analysed_and_hides_the_footprints(panel
     houses = drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, 5000, 6000)])
     drop(panel, layers(*images, houses))
     panel.form.run.click()
-    assert re.match(
-        r"Buildings: 3\..* Not\sAnalysed:\s2\.\nGround analysed:", panel.rows[finish(panel)[0]].status.text()
-    )
-
+    row = panel.rows[finish(panel)[0]]
+    assert re.match(r"Buildings: 3\..* Not\sAnalysed:\s2\.\nGround analysed:", row.status.text())
     assert not project.layerTreeRoot().findLayer(houses).isVisible()
+
+
+def test_a_warning_about_the_map_is_in_its_row_and_its_record(panel, scenes, project):
+    drop(panel, files(scenes / "cloudy.tif"))
+    panel.form.run.click()
+    row = panel.rows[finish(panel)[0]]
+    (warning,) = provenance_of(project.mapLayer(row.run.result_id)).warnings
+    assert "thick cloud" in warning
+    assert (row.warnings.text(), row.warnings.isHidden()) == (f"Warning: {warning}", False)
 
 
 def test_what_cannot_be_opened_is_named_and_the_rest_is_kept(panel, scenes, tmp_path, errors):

@@ -75,10 +75,10 @@ def test_unsaved_verdicts_are_the_true_labels_of_training(pair, project, tmp_pat
     wait_until(lambda: session.ready)
     session.reject()
     for grade in ["Destroyed", "No visible damage"] * 6:
-        session.confirm(grade)
+        session.confirm(BUILDINGS.grade_named(grade))
     session.stop()
-    algorithm, inputs = training_inputs(result, project)
+    inputs = training_inputs(result, BUILDINGS, project)
     assert inputs == pair | {"FOOTPRINTS": result}
     quick = {"STEPS": 2, "SCORER": "pair", "OUTPUT": str(tmp_path / "model")}
-    assert processing.run(algorithm, inputs | quick)["GRADED"] == 12
+    assert processing.run(f"aftermap:{BUILDINGS.trainer}", inputs | quick)["GRADED"] == 12
     result.rollBack()

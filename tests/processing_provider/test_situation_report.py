@@ -4,6 +4,7 @@ import unicodedata
 
 import processing
 import pytest
+from aftermap.core.provenance import Provenance
 from aftermap.processing_provider.algorithms.situation_report import SituationReport
 from aftermap.processing_provider.report.layout import editable_layout
 from aftermap.processing_provider.results.layers import find_analysed_area, text_field
@@ -122,6 +123,18 @@ def test_a_finished_sample_is_stated_unless_a_filter_hides_some_of_it(project, t
     town.setSubsetString("dmg_score < 0.9")
     text = report(town, ANALYSED_AREA=seen)
     assert "filtered" in text and "interval" not in text
+
+
+def test_warnings_are_shown_whole_and_stay_text(project, town, report):
+    seen = analysed(project, box(0, 0, 400))
+    assert "Warning" not in report(town, ANALYSED_AREA=seen)
+    warnings = ["Only one date was used. " * 12 + "The end.", "<b>[% 6*7 %]</b>", *(f"Number {n}." for n in range(6))]
+    metadata = town.metadata()
+    metadata.setAbstract(Provenance("buildings", "1.2.3", "2026-01-02 03:04", warnings=warnings).to_text())
+    town.setMetadata(metadata)
+    text = report(town, ANALYSED_AREA=seen)
+    assert " ".join(f"Warning: {each}" for each in warnings[:6]) + " The layer's metadata lists 2 more." in text
+    assert "Automatic extraction by Aftermap 1.2.3 on 2026-01-02 03:04 UTC." in text
 
 
 def test_the_layout_can_be_edited_in_the_project_or_as_a_file(project, town, report, tmp_path):

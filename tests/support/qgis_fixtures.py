@@ -31,12 +31,13 @@ os.environ["QGIS_AUTH_DB_DIR_PATH"] = AUTHORITIES.name
 SCENES = """
 import sys, cv2, numpy
 from pathlib import Path
-from aftermap.tests.support.scenery import landslide_scene
+from aftermap.tests.support.scenery import landslide_scene, with_cloud
 from aftermap.tests.support.synthetic import write_raster
 folder, rgb = Path(sys.argv[1]), landslide_scene(768, seed=1)[0]
 write_raster(folder / "hills.tif", rgb)
 write_raster(folder / "wrong_crs.tif", rgb, crs="EPSG:2992")
 write_raster(folder / "bgrn.tif", rgb[..., [2, 1, 0, 1]].astype("uint16"))
+write_raster(folder / "cloudy.tif", with_cloud(rgb, puff=400)[0])
 write_raster(folder / "big.tif", numpy.tile(rgb, (7, 7, 1)))
 write_raster(folder / "half_grey.tif", numpy.where(numpy.arange(768)[:, None] < 384, rgb, 77))
 cv2.imwrite(str(folder / "picture.png"), rgb)
