@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from processing.gui.Postprocessing import handleAlgorithmResults
 from qgis.core import (
     QgsApplication,
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
     QgsProject,
 )
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
@@ -166,16 +166,19 @@ class RunQueue(QObject):
             self._end(run, State.DONE)
 
     def _load(self, run: Run) -> None:
-        for source in self._context.layersToLoadOnCompletion():
-            details = self._context.layerToLoadOnCompletionDetails(source)
-            details.groupName, details.forceName = self._path.stem, True
-            details.name = f"{details.name}: {run.name}"  # Forms list layers without their groups.
-        earlier = set(self._project.mapLayers())
-        handleAlgorithmResults(self._algorithm, self._context, QgsProcessingFeedback())
-        for layer_id, layer in self._project.mapLayers().items():
-            if layer_id not in earlier and product_of(layer):
+        """Add the run's layers to the project, in a new group at the top. Processing's own loader is private."""
+        context, group = self._context, self._project.layerTreeRoot().insertGroup(0, self._path.stem)
+        for source, details in sorted(
+            context.layersToLoadOnCompletion().items(), key=lambda item: item[1].layerSortKey
+        ):
+            found = QgsProcessingUtils.mapLayerFromString(source, context, True, details.layerTypeHint)
+            layer = context.temporaryLayerStore().takeMapLayer(found)
+            layer.setName(f"{details.name}: {run.name}")  # Forms list layers without their groups.
+            details.postProcessor().postProcessLayer(layer, context, self._feedback)
+            group.insertLayer(0, self._project.addMapLayer(layer, False))
+            if product_of(layer):
                 run.warnings += provenance_of(layer).warnings
-                run.result_id = layer_id
+                run.result_id = layer.id()
                 remember_imagery(layer, self._project.mapLayer(run.before), self._project.mapLayer(run.after))
         # Their own colour, which QGIS picks at random, would show through the grades and pass for one.
         if footprints := self._project.layerTreeRoot().findLayer(run.layers.get("FOOTPRINTS", "")):
