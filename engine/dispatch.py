@@ -18,12 +18,23 @@ _SETTINGS = {
     "GDAL_CACHEMAX": "192",
     # GDAL writes GeoPackages only as drafts in the temporary folder.
     "OGR_SQLITE_SYNCHRONOUS": "OFF",
+    # Give up on a server that has stalled, and ask again if it is busy.
+    "GDAL_HTTP_CONNECTTIMEOUT": "30",
+    "GDAL_HTTP_LOW_SPEED_TIME": "30",
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+    "GDAL_HTTP_MAX_RETRY": "3",
+    "GDAL_HTTP_RETRY_DELAY": "0.5",
+    # A warm process would otherwise remember a remote file's failure, or its old pixels, for all later runs.
+    "CPL_VSIL_CURL_NON_CACHED": "/vsi",
+    # Threads that spin while they wait make torch many times slower beside any other busy program.
+    "OMP_WAIT_POLICY": "PASSIVE",
     "PROJ_NETWORK": "OFF",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 
 
 def apply_settings() -> None:
+    """Configure GDAL and torch, before either is imported. A variable that the user has set wins."""
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,7 +14,7 @@ import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
 from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
@@ -29,6 +30,7 @@ LONGEST_SIDE = 5 * 10**6
 # A read of this many source pixels takes well under a second, so a cancel is seen soon.
 PIXELS_A_READ = 2**24
 _PATCH = 64
+_RETRY_PAUSE_SECONDS = (0, 1)
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -78,10 +80,8 @@ class RasterReader:
             if self._warp:
                 dataset = WarpedVRT(dataset, **self._warp)
                 self._opened.callback(dataset.close)
-        try:
-            yield dataset
-        finally:
-            idle.append(dataset)
+        yield dataset
+        idle.append(dataset)  # Not after an error, which a handle can remember.
 
     def files(self) -> list[str]:
         """A mosaic's sources too. Not the statistics that QGIS writes beside any raster that it draws."""
@@ -106,6 +106,11 @@ class RasterReader:
         self._mirrored = True
 
     def read(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> Values:
+        """Read a window, resampled to `shape`. GDAL itself does not repeat a remote read that stalls or breaks off."""
+        for pause in _RETRY_PAUSE_SECONDS:
+            with suppress(RasterioIOError), self._borrowed() as dataset:
+                return self._read(dataset, window, shape, resampling)
+            time.sleep(pause)
         with self._borrowed() as dataset:
             return self._read(dataset, window, shape, resampling)
 
