@@ -100,7 +100,7 @@ def training(data: Data, scratch: Path) -> None:
             "footprints": footprints,
             "model": f"build/models/damage-without-{event}",
         }
-        run_job(damage.TRAIN, damage.TRAIN.options(**given, output=model), Progress())  # type: ignore[call-arg]
+        run_job(damage.TRAIN, damage.TRAIN.options(**given, output=model), Progress())  # type: ignore[call-arg, arg-type]
         row(
             f"{event} left out, then trained with {graded} grades",
             [run_pair(ASSESS, pair, True, model=model) for pair in tests],

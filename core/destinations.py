@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import tempfile
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from .errors import OutputError
-from .locks import CLAIM_FILE, claimed_folder, clear_abandoned
+from .locks import CLAIM_FILE, claimed_folder
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".json": "GeoJSON"}
 # The key of a GeoPackage layer in which "fid" is one of the user's fields.
 ROW_NUMBER = "aftermap_row"
+ANALYSED_AREA = "analysed_area"
+# Formats that hold polygons and say where they are.
+_MAP_FORMATS = (*DRIVERS, ".csv", ".fgb", ".geojsonl", ".gml", ".kml", ".parquet", ".sqlite", ".tab")
 
 
 class LayerPlace(NamedTuple):
@@ -24,7 +26,7 @@ class LayerPlace(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, usual_name: str = "") -> LayerPlace:
-        """From QGIS's way of naming a layer: `file.gpkg|layername=name`."""
+        """Read QGIS's way of naming a layer: `file.gpkg|layername=name`."""
         path, *details = text.split("|")
         names = [detail.removeprefix("layername=") for detail in details if detail.startswith("layername=")]
         return cls(Path(path), names[0] if names else usual_name)
@@ -37,8 +39,10 @@ class LayerPlace(NamedTuple):
         return self.path.suffix.lower() == ".gpkg"
 
     def beside(self, name: str) -> LayerPlace:
+        """Return the place of a layer that goes with this one. A spreadsheet's, say, is a GeoPackage."""
+        suffix = self.path.suffix if self.path.suffix.lower() in _MAP_FORMATS else ".gpkg"
         return LayerPlace(
-            self.path if self.is_geopackage else self.path.with_name(f"{self.path.stem}_{name}{self.path.suffix}"), name
+            self.path if self.is_geopackage else self.path.with_name(f"{self.path.stem}_{name}{suffix}"), name
         )
 
     def overlaps(self, other: LayerPlace) -> bool:
@@ -48,36 +52,24 @@ class LayerPlace(NamedTuple):
         return os.path.normcase(self.path.resolve()) == os.path.normcase(other.path.resolve()) and not apart
 
 
-def check_destinations(outputs: Iterable[LayerPlace], inputs: Iterable[LayerPlace]) -> None:
-    """Before the work, not after it."""
-    taken = list(inputs)
-    for place in outputs:
-        if any(place.overlaps(other) for other in taken):
-            raise OutputError(
-                f"{place.path} is also an input or another output of this run; choose another name for the output."
-            )
-        taken.append(place)
-        if not place.path.parent.is_dir():
-            raise OutputError(f"The folder {place.path.parent} does not exist; create it, or choose another output.")
-        if place.path.is_dir():
-            raise OutputError(f"{place.path} is a folder; give the output a file name.")
-        clear_abandoned(place.path.parent)
-        with writing(place.path), tempfile.TemporaryFile(dir=place.path.parent):
-            if place.path.exists() and not os.access(place.path, os.W_OK):
-                raise PermissionError(errno.EACCES, "it is read-only")
+def unmistakable_wkt(wkt1: str) -> str:
+    """Mark a projected CRS that has no code as custom. Use it where the unit is not the metre.
+
+    GDAL gives UTM and polar projections without a code the EPSG code of the one in metres, whatever their unit.
+    """
+    is_uncoded = wkt1.startswith("PROJCS") and not re.search(r"AUTHORITY\[[^]]*]]$", wkt1)
+    return f'{wkt1[:-1]},AUTHORITY["NONE","custom"]]' if is_uncoded else wkt1
 
 
-def check_new_folder(folder: Path, inputs: Iterable[LayerPlace]) -> None:
-    if any(LayerPlace(folder, "").overlaps(other) for other in inputs):
-        raise OutputError(f"{folder} is also an input of this run; choose another folder for the output.")
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    with writing(folder):
-        tempfile.TemporaryFile(dir=nearest).close()
-    clear_abandoned(nearest)
+def check_closed(file: Path) -> None:
+    """Raise `OSError` if a file cannot be replaced. Windows renames no open file, not even to its own name."""
+    file.open("rb+").close()
+    file.replace(file)
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn the system's errors into one that names the file and the remedy."""
     try:
         yield
     except OSError as error:
@@ -88,7 +80,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def staged(path: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
-    """A private twin of `path` to write to. It and its side files take their names only on success."""
+    """Yield a private twin of `path` to write to. It and its side files take their names only on success."""
     # On Windows, a file keeps the permissions of the folder that it was made in.
     with writing(path), claimed_folder(path.parent, ".aftermap-", 0o777) as staging:
         yield staging / path.name
@@ -100,12 +92,10 @@ def staged(path: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
         for name in made:
             with (staging / name).open("rb+") as file:
                 os.fsync(file.fileno())  # A full network drive may say so only now.
-            if (earlier := path.with_name(name)).exists():
-                earlier.open("rb+").close()  # Before any is replaced: a spreadsheet may have the .dbf locked.
-        for name in sorted(made, key=path.name.__eq__):
-            (staging / name).replace(path.parent / name)
         for name in stale - made:
             path.with_name(name).unlink(missing_ok=True)
+        for name in sorted(made, key=path.name.__eq__):
+            (staging / name).replace(path.parent / name)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -64,6 +64,8 @@ class Option:
     positional: str | None = None  # its name in the command's usage line, if it takes no flag
     layer: str = ""  # a new layer's style, and its name in a GeoPackage
     made_by: str = ""  # the switch that makes a run write this output even where it is not asked for
+    ending: str = ""  # that output's file name then, after the result's
+    suffixes: tuple[str, ...] = ()  # those that a new file may have, if not its kind's usual ones
     name: str = ""
 
     @property
@@ -134,6 +136,17 @@ def option(kind: Kind, label: str, help: str, default: Any = MISSING, **details:
 
 @dataclass(frozen=True)
 class Options:
+    """A job's options. Those of a `NEW_` kind come under the rule in `core.outputs`."""
+
+    overwrite: bool = option(
+        Kind.BOOLEAN,
+        "Overwrite",
+        "Replace outputs even if they hold someone's work. "
+        "Without it, Aftermap replaces only what it wrote and nobody has changed.",
+        False,
+        advanced=True,
+    )
+
     def __post_init__(self) -> None:
         for each in self.declared():
             object.__setattr__(self, each.name, each.clean(getattr(self, each.name)))

@@ -40,7 +40,9 @@ class Provenance:
         values = {
             each.name: _public_value(each, value)
             for each in options.declared()
-            if (value := getattr(options, each.name)) is not None and not each.is_output and each.name != "scheduler"
+            if (value := getattr(options, each.name)) is not None
+            and not each.is_output
+            and each.name not in ("scheduler", "overwrite")
         }
         return cls(product, version(), f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M}", values)
 

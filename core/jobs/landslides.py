@@ -129,6 +129,7 @@ class MapOptions(AdaptationOptions):
         "Only when adapting. Written beside the result unless given.",
         None,
         made_by="adapt",
+        ending="adaptation.html",
     )
 
 

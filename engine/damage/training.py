@@ -26,8 +26,7 @@ from ...models.damage.ubdd.hub_models import DEFAULTS
 from ...models.damage.ubdd.students import DetrStudent, PairStudent, Student, train_adaptor
 from ...models.runtime.devices import pick_device
 from ...models.training.loop import fit
-from ..output.model_folders import new_model_folder
-from ..output.outputs import plan_outputs
+from ..output.outputs import new_model_folder, plan_outputs
 from ..raster.grid import Block
 from ..tiling.block_runs import BlockRuns
 from .assessor import Assessor, Findings
@@ -65,7 +64,7 @@ class Sample:
 
 
 def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, Any]:
-    plan_outputs(options, _MODEL_BYTES)
+    places = plan_outputs(options, _MODEL_BYTES)
     parent = DamageModel.open(options.model)
     plan = replace(PAPER_PLAN, proposals=options.finder != "pair") if options.preset == "paper" else Plan()
     plan = with_choices(parent.applied_to(plan) if options.model else plan, options)
@@ -105,7 +104,7 @@ def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, A
         figures = _held_back_figures(start[held], end[held], true[held], progress)
         boundary = card.logit_offset + (0 if trains_detr else _excess(trained[true == INTACT, DAMAGE]))
         replace(card, metrics=figures, logit_offset=boundary).write(made.folder)
-        with new_model_folder(Path(options.output)) as staging:
+        with new_model_folder(places["output"]) as staging:
             shutil.copytree(made.folder, staging, dirs_exist_ok=True)
     progress.on_percent(100)
     return figures | {"graded": graded, "pseudo_labelled": pseudo}

@@ -16,10 +16,10 @@ import numpy as np
 import shapely
 
 from ...core.anchors import nearest_anchor
-from ...core.destinations import write_text
 from ...core.errors import InputError
 from ...core.jobs.landslides import AdaptationOptions, AdaptOptions
 from ...core.model_card import CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, Tiling, model_label
+from ...core.outputs.planning import MODEL_REPORT_FILE
 from ...core.progress import Progress
 from ...models.landslide.network import load_segmenter, save_segmenter
 from ...models.landslide.scalar.adaptation import Outcome, adapt
@@ -27,8 +27,7 @@ from ...models.landslide.scalar.chips import load_chips
 from ...models.landslide.scalar.self_training import PRESETS, AdaptationData, Preset
 from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, Tile, holds
 from ...models.runtime.devices import pick_device
-from ..output.model_folders import REPORT_FILE, new_model_folder
-from ..output.outputs import plan_outputs
+from ..output.outputs import new_model_folder, page_output, plan_outputs
 from ..raster.grid import Grid
 from ..raster.scene import Scene, open_scene
 from ..tiling.blocks import blocks_in
@@ -49,7 +48,7 @@ class Target(NamedTuple):
 
 def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str, Any]:
     folder, card = open_model(options.model)
-    plan_outputs(options)
+    places = plan_outputs(options)
     targets = []
     for raster in options.input:
         with open_scene(raster, options.bands, options.gsd) as scene:
@@ -57,14 +56,13 @@ def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str
     with tempfile.TemporaryDirectory() as scratch:
         made = Path(scratch)
         outcome, report = adapt_model(targets, folder, card, options, pick_device(options.device), made, progress)
-        with new_model_folder(Path(options.output)) as staging:
+        copies = [page_output(places["report"], report)] if options.report else []
+        with new_model_folder(places["output"], *copies) as staging:
             for file in (CARD_FILE, WEIGHTS_FILE):
                 shutil.copyfile((made if outcome.adapted else folder) / file, staging / file)
             if (folder / CHIPS_FILE).exists():
                 shutil.copyfile(folder / CHIPS_FILE, staging / CHIPS_FILE)
-            (staging / REPORT_FILE).write_text(report, encoding="utf-8")
-    if options.report:
-        write_text(Path(options.report), report)
+            (staging / MODEL_REPORT_FILE).write_text(report, encoding="utf-8")
     progress.on_percent(100)
     return {
         "adapted": int(outcome.adapted),

@@ -68,12 +68,10 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         mapping = progress.part(0.7 if options.adapt else 0, 1)
         landslides, analysed = _map_layers(options, inputs, model, runs, raster, mapping)
 
-        files = {Path(options.probability): raster.finish()} if raster and options.probability else {}
-        output = places["output"].path
-        report = Path(options.report or output.with_name(f"{output.stem}_adaptation.html"))
+        files = {places["probability"]: raster.finish()} if raster else {}
         if model.report:
-            files[report] = scratch / "report.html"
-            files[report].write_text(model.report, encoding="utf-8")
+            files[places["report"]] = scratch / "report.html"
+            files[places["report"]].write_text(model.report, encoding="utf-8")
         mapping.advance(0.98)
         results = [
             Result(landslides, places["output"], "landslides"),
@@ -82,7 +80,7 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         provenance = record.to_text()
         write_results(results, provenance, files)
         if model.report:
-            progress.log(f"Adaptation report: {report}")
+            progress.log(f"Adaptation report: {places['report']}")
     return _summarise(landslides, analysed, progress) | {"provenance": provenance}
 
 

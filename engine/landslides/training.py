@@ -23,8 +23,7 @@ from ...models.landslide.training import Batches, train
 from ...models.runtime.cache import cache_folder
 from ...models.runtime.devices import pick_device
 from ...models.training.loop import Schedule
-from ..output.model_folders import new_model_folder
-from ..output.outputs import plan_outputs
+from ..output.outputs import new_model_folder, plan_outputs
 from .anchoring import TOO_COARSE, open_model
 from .training_set import TrainingSet, read_training_set
 
@@ -41,7 +40,7 @@ def train_landslide_model(options: TrainOptions, progress: Progress) -> dict[str
         raise OptionError(
             "An encoder needs an architecture; give 'Architecture' (--architecture) too, such as Segformer."
         )
-    plan_outputs(options)
+    places = plan_outputs(options)
     device = pick_device(options.device)
     folder, parent = open_model(options.model)
     data = read_training_set(options, FINEST_ANCHOR if options.architecture else min(parent.anchors), progress)
@@ -91,7 +90,7 @@ def train_landslide_model(options: TrainOptions, progress: Progress) -> dict[str
                 f"The starting model does better on the held-back ground (IoU {figures['starting_iou']:.3f}); "
                 "keep using it, or train for more steps."
             )
-    with new_model_folder(Path(options.output)) as staging:
+    with new_model_folder(places["output"]) as staging:
         save_segmenter(staging, replace(card, metrics=figures, training=asdict(schedule)), network)
         save_chips(staging, [tile.at_nearest_anchor(card.anchors) for tile in data.train])
     checkpoint.unlink(missing_ok=True)

@@ -1,29 +1,28 @@
-"""Planning a run's outputs, and writing them so that nothing is lost."""
+"""Plan a job's outputs, and write them under the rule of `core.outputs`."""
 
 from __future__ import annotations
 
-import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from ...core.destinations import DRIVERS, LayerPlace, check_destinations, check_new_folder, staged, writing
+from ...core.destinations import DRIVERS, LayerPlace
 from ...core.errors import OutputError
-from ...core.locks import PLACING, locked
+from ...core.locks import locked
 from ...core.model_card import CARD_FILE
 from ...core.options import Kind, Options
-from ...core.reviews import may_be_reviewed
+from ...core.outputs.placing import Output, place_outputs
+from ...core.outputs.planning import find_destinations, reserve
+from ...core.outputs.rule import Destination
+from ...core.reviews import REVIEWED, may_be_reviewed
 from ...models.runtime.cache import cache_folder
 from ..raster.reader import files_of
-from ..vector.layers import Layer, vector_address
-from . import geopackages
+from ..vector.layers import Layer
 from .free_space import check_free_space
 from .layer_files import write_layer
 
@@ -32,129 +31,65 @@ _LONGEST_WAIT_SECONDS = 600
 
 class Result(NamedTuple):
     layer: Layer
-    place: LayerPlace
+    destination: Destination
     style: str
 
 
-def plan_outputs(options: Options, expected_bytes: float = 0) -> dict[str, LayerPlace]:
-    """Where each new layer goes, by its option's name, once every output is known to be safe to write.
+def plan_outputs(options: Options, expected_bytes: float = 0) -> dict[str, Destination]:
+    """Return each output's destination by its option's name, once all are known to be safe to write.
 
     `expected_bytes` is the size of all the results, for which the disks must have room.
     """
-    layers: dict[str, LayerPlace] = {}
-    files, folders, inputs = [], [], []
+    destinations = find_destinations(type(options), vars(options))
+    for each in destinations.values():
+        if each.name and each.path.suffix.lower() not in DRIVERS:
+            raise OutputError(
+                f"{each.path.name} is not a format that Aftermap writes; end the name in one of {', '.join(DRIVERS)}."
+            )
+    destinations = reserve(destinations, _input_places(options))
+    check_free_space([each.folder / each.file_names[0] for each in destinations.values()], expected_bytes)
+    return destinations
+
+
+def _input_places(options: Options) -> Iterator[LayerPlace]:
     for each in options.declared():
         value = getattr(options, each.name)
-        if each.kind is Kind.NEW_LAYER:
-            layers[each.name] = LayerPlace.parse(value, each.layer) if value else layers["output"].beside(each.layer)
-        elif value and each.kind in (Kind.NEW_RASTER, Kind.NEW_REPORT):
-            files.append(LayerPlace(Path(value), ""))
-            if each.kind is Kind.NEW_RASTER and files[-1].path.suffix.lower() not in (".tif", ".tiff"):
-                raise OutputError(f"{each} is written as a GeoTIFF; end its name in .tif.")
-        elif value and each.kind is Kind.NEW_FOLDER:
-            folders.append(Path(value))
-        elif value and each.kind is Kind.POLYGONS:
-            inputs.append(LayerPlace.parse(value))
+        if value and each.kind is Kind.POLYGONS:
+            yield LayerPlace.parse(value)
         elif value and each.kind is Kind.FOLDER:
-            inputs += [LayerPlace(Path(value), ""), LayerPlace(Path(value, CARD_FILE), "")]
+            yield from (LayerPlace(Path(value), ""), LayerPlace(Path(value, CARD_FILE), ""))
         elif value and each.kind in (Kind.RASTER, Kind.RASTERS):
             for raster in value if each.kind is Kind.RASTERS else [value]:
-                inputs += [LayerPlace(Path(file), "") for file in files_of(raster.path, set())]
-    check_destinations([*layers.values(), *files], inputs)
-    for folder in folders:
-        check_new_folder(folder, inputs)
-    for place in layers.values():
-        if place.path.suffix.lower() not in DRIVERS:
-            raise OutputError(
-                f"{place.path.name} is not a format that Aftermap writes; end the name in one of {', '.join(DRIVERS)}."
-            )
-        if _updates_in_place(place):
-            _recover(place.path)
-        _refuse_to_replace_reviews(place)
-    paths = [*(place.path for place in (*layers.values(), *files)), *(folder / CARD_FILE for folder in folders)]
-    check_free_space(paths, expected_bytes)
-    return layers
+                yield from (LayerPlace(Path(file), "") for file in files_of(raster.path, set()))
 
 
-def _recover(path: Path) -> None:
-    with _writing(path):
-        with path.open("rb") as file:
-            if file.read(6) != b"SQLite":
-                raise OutputError(f"{path} exists and is not a GeoPackage; delete it, or choose another output.")
-        geopackages.recover(path)
+def write_results(results: Sequence[Result], provenance: str, files: Mapping[Destination, Path] | None = None) -> None:
+    """Write layers, and copy finished `files` to their destinations. Nothing takes its name until all are written."""
+    outputs = [
+        Output(each.destination, partial(_write, each, provenance), _is_reviewed(each.layer)) for each in results
+    ]
+    outputs += [Output(*each) for each in (files or {}).items()]
+    # Two runs that each found no GeoPackage would each put a new one there, and one's layers would be lost.
+    with outputs[0].destination.writing(), locked(cache_folder("locks") / "outputs", _LONGEST_WAIT_SECONDS):
+        place_outputs(outputs)
 
 
-def _refuse_to_replace_reviews(place: LayerPlace, copy: Path | None = None) -> None:
-    if not place.path.exists():
-        return
-    path, name = vector_address(copy or place.path), place.name if place.is_geopackage else None
-    try:
-        fields = [field for field in pyogrio.read_info(path, layer=name)["fields"] if field.lower() == "reviewed"]
-        columns = pyogrio.raw.read(path, layer=name, columns=fields, read_geometry=False)[3] if fields else []
-    except (DataLayerError, DataSourceError):  # No such layer, or a GeoPackage of rasters alone.
-        return
-    if any(may_be_reviewed(mark) for column in columns for mark in column):
-        raise OutputError(
-            f"{place} holds reviewed features, which this run would replace; "
-            "choose another output, or delete that layer first."
-        )
+def _write(result: Result, provenance: str, path: Path) -> None:
+    with result.destination.writing(DataSourceError, DataLayerError):
+        write_layer(path, result.destination.name, result.layer, result.style, provenance)
 
 
-def write_results(results: Sequence[Result], provenance: str, files: Mapping[Path, Path] | None = None) -> None:
-    """Nothing takes its name until every file is written. `files` are finished ones, by where they are to go."""
-    by_file: dict[Path, list[Result]] = {}
-    for result in results:
-        by_file.setdefault(result.place.path, []).append(result)
-    # The slow part happens in the temporary folder, so that a kill leaves nothing beside the outputs.
-    with tempfile.TemporaryDirectory() as scratch:
-        drafts = {path: Path(tempfile.mkdtemp(dir=scratch), f"draft{path.suffix.lower()}") for path in by_file}
-        for path, members in by_file.items():
-            if not _updates_in_place(members[0].place):
-                with _writing(path):
-                    _write_file(drafts[path], members, provenance)
-        with _taking_turns(results[0].place.path), PLACING, ExitStack() as stack:
-            for path, made in (files or {}).items():
-                shutil.copyfile(made, stack.enter_context(staged(path)))
-            for path, members in sorted(by_file.items(), key=lambda item: _updates_in_place(item[1][0].place)):
-                with _writing(path):
-                    _place_file(drafts[path], members, provenance, stack)
+def _is_reviewed(layer: Layer) -> bool:
+    return REVIEWED in layer.fields and any(map(may_be_reviewed, layer.fields[REVIEWED].tolist()))
 
 
-def _place_file(draft: Path, results: Sequence[Result], provenance: str, stack: ExitStack) -> None:
-    place = results[0].place
-    if _updates_in_place(place):
-        return geopackages.update(place.path, partial(_write_file, results=results, provenance=provenance))
-    if not draft.exists():  # The GeoPackage was deleted a moment ago.
-        _write_file(draft, results, provenance)
-    _refuse_to_replace_reviews(place)
-    twin = stack.enter_context(staged(place.path))
-    for file in draft.parent.iterdir():
-        shutil.copyfile(file, twin if file == draft else twin.with_suffix(file.suffix))
-    return None
-
-
-def _write_file(path: Path, results: Sequence[Result], provenance: str) -> None:
-    for layer, place, style in results:
-        if place.is_geopackage:
-            _refuse_to_replace_reviews(place, path)
-        write_layer(path, place.name, layer, style, provenance)
-
-
-def _updates_in_place(place: LayerPlace) -> bool:
-    return place.is_geopackage and place.path.exists() and place.path.stat().st_size > 0
+def page_output(destination: Destination, html: str) -> Output:
+    return Output(destination, lambda path: path.write_text(html, encoding="utf-8"))
 
 
 @contextmanager
-def _taking_turns(path: Path) -> Iterator[None]:
-    """Two runs that each found no GeoPackage would each put a new one there, and one's layers would be lost."""
-    with _writing(path), locked(cache_folder("locks") / "outputs", _LONGEST_WAIT_SECONDS):
-        yield
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    with writing(path):
-        try:
-            yield
-        except (DataSourceError, DataLayerError, sqlite3.Error) as error:
-            raise OSError(str(error)) from error
+def new_model_folder(destination: Destination, *others: Output) -> Iterator[Path]:
+    """Yield a private folder whose files replace the destination's on success. `others` are written with them."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+        place_outputs([Output(destination, Path(folder)), *others])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyogrio
@@ -12,17 +11,18 @@ import pyproj
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from ...core.destinations import LayerPlace, write_text
+from ...core.destinations import LayerPlace
 from ...core.jobs.evaluate import EvaluateOptions
+from ...core.outputs.placing import place_outputs
 from ...core.products import LANDSLIDES, PRODUCTS, Product, identify
 from ...core.progress import Progress
 from ..dispatch import engine_function
-from ..output.outputs import plan_outputs
+from ..output.outputs import page_output, plan_outputs
 from ..vector.layers import read_polygons, vector_address
 
 
 def evaluate(options: EvaluateOptions, progress: Progress) -> dict[str, Any]:
-    plan_outputs(options)
+    places = plan_outputs(options)
 
     def mapped_area(crs: pyproj.CRS | None) -> shapely.Geometry | None:
         if options.area:
@@ -36,7 +36,7 @@ def evaluate(options: EvaluateOptions, progress: Progress) -> dict[str, Any]:
     result, product = _find_result(options.result)
     figures, report = engine_function(product.evaluator)(replace(options, result=result), mapped_area, progress)
     if options.report:
-        write_text(Path(options.report), report)
+        place_outputs([page_output(places["report"], report)])
     progress.on_percent(100)
     return figures
 

@@ -26,6 +26,7 @@ from ..translation import tr
 from ..web.layers import RemoteFile, Request, WebLayer
 from ..web.remote_files import is_remote
 from ..web.tiles import PICTURES
+from .feature_files import crs_to_write
 
 
 def read_input(
@@ -132,7 +133,12 @@ def export_features(
     # A merged layer's own "fid" often repeats, and a field can be called "geom".
     settings.layerOptions = [f"FID={ROW_NUMBER}", "GEOMETRY_NAME=aftermap_shape", "SPATIAL_INDEX=NO"]
     writer = QgsVectorFileWriter.create(
-        str(path), source.fields(), source.wkbType(), source.sourceCrs(), context.transformContext(), settings
+        str(path),
+        source.fields(),
+        source.wkbType(),
+        crs_to_write(source.sourceCrs()),
+        context.transformContext(),
+        settings,
     )
     numeric = [index for index, field in enumerate(source.fields()) if field.isNumeric()]
     row_number = source.fields().lookupField(ROW_NUMBER)

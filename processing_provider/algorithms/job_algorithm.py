@@ -14,13 +14,14 @@ from qgis.core import (
     QgsProcessingMultiStepFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingUtils,
-    QgsVectorLayer,
 )
 
-from ...core.destinations import LayerPlace, check_destinations
-from ...core.errors import AftermapError, Cancelled, OutputError
+from ...core.destinations import ANALYSED_AREA, DRIVERS, LayerPlace
+from ...core.errors import AftermapError, Cancelled
 from ...core.locks import clear_abandoned
 from ...core.options import Job, Kind, Raster
+from ...core.outputs.placing import place_outputs
+from ...core.outputs.planning import find_destinations, reserve
 from ...core.sources import file_name
 from ..results.styling import style_on_load
 from ..translation import tr
@@ -28,46 +29,34 @@ from ..web.layers import RemoteFile, WebLayer
 from ..worker.client import WORKERS
 from ..worker.interpreter import find_interpreter
 from .base_algorithm import BaseAlgorithm, as_processing_errors
+from .feature_files import layer_file, open_draft
 from .inputs import export_features, read_input, read_request
-from .layer_outputs import LayerOutput
+from .layer_outputs import LayerOutput, UnsavedEdits
 from .parameters import make_parameter, web_options
-
-
-def _refuse_unsaved_edits(places: list[LayerPlace], context: QgsProcessingContext) -> None:
-    """The worker sees only saved reviews, and edits saved later would land on the new features."""
-    layers = context.project().mapLayers().values() if context.project() else ()
-    for layer in layers:
-        edited = isinstance(layer, QgsVectorLayer) and layer.providerType() == "ogr" and layer.isModified()
-        if edited and any(LayerPlace.parse(layer.source()).overlaps(place) for place in places):
-            raise OutputError(
-                tr("{layer} has unsaved edits, which this run would replace; choose another output.").format(
-                    layer=layer.name()
-                )
-            )
 
 
 class JobAlgorithm(BaseAlgorithm):
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self._job = job
+        self.job = job
         self._options = job.options.declared()
 
     def createInstance(self) -> JobAlgorithm:
-        return type(self)(self._job)
+        return type(self)(self.job)
 
     def name(self) -> str:
-        return self._job.name
+        return self.job.name
 
     def displayName(self) -> str:
-        return tr(self._job.title)
+        return tr(self.job.title)
 
     def help_text(self) -> str:
-        return tr(self._job.help)
+        return tr(self.job.help)
 
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         for option in sorted([*self._options, *web_options(self._options)], key=lambda option: option.is_output):
             self.addParameter(make_parameter(option))
-        for name, label in self._job.figures.items():
+        for name, label in self.job.figures.items():
             self.addOutput(QgsProcessingOutputNumber(name.upper(), tr(label)))
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
@@ -105,13 +94,10 @@ class JobAlgorithm(BaseAlgorithm):
             if isinstance(each, WebLayer):
                 each.plan(self._request)  # So that one is refused before another is fetched.
         self._layers = {
-            option.name: LayerOutput(option, parameters, context)
+            option.name: LayerOutput(option.name.upper(), parameters, context)
             for option in self._options
             if option.kind is Kind.NEW_LAYER
         }
-        for layer in self._layers.values():
-            if layer.skipped and (main := self._layers["output"].file):
-                layer.file = main.beside(layer.option.layer)
         # The worker sees only copies of these, so it cannot tell that an output would replace one.
         vectors = [
             self.parameterAsVectorLayer(parameters, option.name.upper(), context)
@@ -119,9 +105,21 @@ class JobAlgorithm(BaseAlgorithm):
             if option.kind is Kind.POLYGONS
         ]
         sources = [LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"]
-        places = [layer.file for layer in self._layers.values() if layer.file]
-        check_destinations(places, sources)
-        _refuse_unsaved_edits(places, context)
+        paths = {name: str(layer.file or "") for name, layer in self._layers.items()}
+        for option in self._options:
+            if option.is_output and option.name not in paths:
+                # Only the first of these has QGIS load the file when the run ends.
+                resolve = self.parameterAsOutputLayer if option.kind is Kind.NEW_RASTER else self.parameterAsFileOutput
+                path = resolve(parameters, option.name.upper(), context)
+                if not path and self._values.get(option.made_by) and not paths.get("output"):
+                    path = QgsProcessingUtils.generateTempFilename(option.ending)
+                paths[option.name] = path and str(Path(path).absolute())
+        # A layer that is not asked for as a file is still written beside a result that is.
+        destinations = find_destinations(self.job.options, self._values | paths)
+        self._edits = UnsavedEdits(destinations.values(), context)
+        self._destinations = reserve(destinations, sources)
+        for layer in () if self._values["overwrite"] else self._layers.values():
+            layer.refuse_to_replace_table()
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -133,12 +131,13 @@ class JobAlgorithm(BaseAlgorithm):
                 return self._run(parameters, context, feedback, Path(scratch))
             except Cancelled:
                 context.setLayersToLoadOnCompletion({})
+                self._edits.check()
                 feedback.pushInfo(tr("Cancelled. Nothing was written."))
                 return {}
             finally:
-                for layer in self._layers.values():  # What a killed worker left.
-                    if layer.file:
-                        clear_abandoned(layer.file.path.parent)
+                self._edits.feedback = None
+                for destination in self._destinations.values():  # What a killed worker left.
+                    clear_abandoned(destination.folder)
 
     def _rasters(self, values: dict[str, Any]) -> list[Any]:
         given = [values[option.name] for option in self._options if option.kind in (Kind.RASTER, Kind.RASTERS)]
@@ -170,35 +169,45 @@ class JobAlgorithm(BaseAlgorithm):
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path
     ) -> dict[str, Any]:
         steps = QgsProcessingMultiStepFeedback(len(self._on_servers) + 1, feedback)
+        self._edits.feedback = steps
+        self._edits.check()
         values = self._with_files(scratch, context, steps)
-        outputs: dict[str, Any] = {}
-        for option in self._options:
-            if option.kind is Kind.NEW_LAYER:
-                values[option.name] = str(self._layers[option.name].place(scratch))
-            elif option.is_output:
-                # Only the first of these has QGIS load the file when the run ends.
-                resolve = self.parameterAsOutputLayer if option.kind is Kind.NEW_RASTER else self.parameterAsFileOutput
-                path = resolve(parameters, option.name.upper(), context)
-                if not path and values.get(option.made_by) and not self._layers["output"].file:
-                    # Beside the result would be in the scratch folder, which is about to go.
-                    path = QgsProcessingUtils.generateTempFilename(f"{option.name}.html")
-                if path:
-                    values[option.name], outputs[option.name] = str(Path(path).absolute()), path
-        result = WORKERS.run({"job": self._job.name, "options": values, "scratch": str(scratch)}, steps)
+        written = {name: each.place for name, each in self._destinations.items()}
+        drafts = {
+            # Not in the scratch folder: QGIS keeps a GeoPackage open, and Windows cannot then delete its folder.
+            option.name: LayerPlace(Path(QgsProcessingUtils.generateTempFilename(f"{option.name}.gpkg")), option.layer)
+            for option in self._options
+            if option.name in self._layers
+            and not (option.name in written and written[option.name].path.suffix.lower() in DRIVERS)
+        }
+        values |= {name: str(place) for name, place in (written | drafts).items()}
+        result = WORKERS.run({"job": self.job.name, "options": values, "scratch": str(scratch)}, steps)
 
-        outputs = {name: path for name, path in outputs.items() if Path(path).exists()}
+        outputs: dict[str, Any] = {name: str(place) for name, place in written.items() if place.path.exists()}
         if feedback.inherits("QgsProcessingBatchFeedback"):
             # QGIS's batch dialog raises a TypeError when it is handed a web page. The file is still there.
             for option in self._options:
                 if option.kind is Kind.NEW_REPORT:
                     outputs.pop(option.name, None)
-        outputs.update(
-            {name: layer.deliver(self, parameters, context, scratch) for name, layer in self._layers.items()}
-        )
+        if converted := [name for name in written if name in drafts]:
+            self._edits.check()
+            place_outputs(
+                [layer_file(self._destinations[name], open_draft(drafts[name]), context) for name in converted]
+            )
+        for option in (each for each in self._options if each.name in self._layers):
+            layer = self._layers[option.name]
+            if layer.text and not layer.file:
+                outputs[option.name] = layer.fill_sink(self, parameters, context, open_draft(values[option.name]))
+            elif option.name in written:
+                outputs[option.name] = layer.announce(written[option.name], tr(option.label), context)
+        if ANALYSED_AREA in self._layers and ANALYSED_AREA not in outputs and not self._layers["output"].is_temporary:
+            feedback.pushWarning(
+                tr("The analysed area was not saved, since the result is not a file; give it a place.")
+            )
         imagery = self._rasters(values)
         group = f"{self.displayName()}: {Path(file_name(imagery[0].path)).stem}" if imagery else ""
         for depth, option in enumerate(self._options):
             if option.layer and outputs.get(option.name):
                 style_on_load(context, outputs[option.name], option.layer, result["provenance"], group, -depth)
-        outputs.update({name: result.get(name) for name in self._job.figures})
+        outputs.update({name: result.get(name) for name in self.job.figures})
         return {name.upper(): value for name, value in outputs.items() if value is not None}

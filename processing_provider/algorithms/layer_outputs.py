@@ -1,97 +1,128 @@
-"""A job's new layers, delivered wherever Processing was asked to put them."""
+"""Deliver new layers wherever Processing was asked to put them, under the rule of `core.outputs`."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     QgsDataSourceUri,
-    QgsFeatureSink,
-    QgsFields,
+    QgsFeedback,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProperty,
+    QgsVectorFileWriter,
     QgsVectorLayer,
 )
 
-from ...core.destinations import DRIVERS, LayerPlace
+from ...core.destinations import LayerPlace
 from ...core.errors import OutputError
-from ...core.options import Option
+from ...core.outputs.rule import Destination, refusal
 from ..translation import tr
+from .feature_files import copy_features, fields_to_copy
 
 
 class LayerOutput:
-    """The worker writes the file formats that it knows, and a sink takes the rest from a scratch file.
+    """What a sink parameter asks for: a file, or else a temporary layer, a database's table or a layer to add to.
 
-    A sink given a GeoPackage's path would delete its other layers, and is not a transaction.
+    Files never go through Processing's sink: given a GeoPackage's path, it would delete the other layers.
     """
 
-    def __init__(self, option: Option, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
-        self.option = option
-        given = parameters.get(option.name.upper())
+    def __init__(self, name: str, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
+        self._name, given = name, parameters.get(name)
         self._definition = given if isinstance(given, QgsProcessingOutputLayerDefinition) else None
         target = self._definition.sink if self._definition else given
-        self._text = (
+        self.text = (
             target.valueAsString(context.expressionContext())[0]
             if isinstance(target, QgsProperty)
             else str(target or "")
         )
-        appends = self._definition and self._definition.useRemapping()
-        self.file = None if appends else _file_place(self._text, option.layer)
+        self._appends = bool(self._definition and self._definition.useRemapping())
+        self.is_temporary = self.text == "TEMPORARY_OUTPUT" or self.text.startswith("memory:")
+        self.file = _file_place(self.text) if self.text and not (self._appends or self.is_temporary) else None
 
-    @property
-    def skipped(self) -> bool:
-        return not self._text
+    def refuse_to_replace_table(self) -> None:
+        """A database holds no record of what Aftermap wrote, so any table in it may be someone's work."""
+        if self.text and not (self.file or self.is_temporary or self._appends):
+            provider, source = _table_source(self.text)
+            if QgsVectorLayer(source, "", provider, QgsVectorLayer.LayerOptions(loadDefaultStyle=False)).isValid():
+                raise refusal(QgsDataSourceUri(source).table() or Path(source).name)  # Its address can hold a key.
 
-    def place(self, scratch: Path) -> LayerPlace:
-        return self.file or LayerPlace(scratch / f"new_{self.option.name}.gpkg", self.option.layer)
+    def announce(self, place: LayerPlace, title: str, context: QgsProcessingContext) -> str:
+        """Have QGIS load a finished file if that was asked for, and return the output's value."""
+        if self._definition and (project := self._definition.destinationProject):
+            details = QgsProcessingContext.LayerDetails(
+                self._definition.destinationName or title, project, self._name, QgsProcessingUtils.LayerHint.Vector
+            )
+            context.addLayerToLoadOnCompletion(str(place), details)
+        return str(place)
 
-    def deliver(
+    def fill_sink(
         self,
         algorithm: QgsProcessingAlgorithm,
         parameters: dict[str, Any],
         context: QgsProcessingContext,
-        scratch: Path,
-    ) -> str | None:
-        name = self.option.name.upper()
-        if self.file:
-            if self._definition and self._definition.destinationProject:
-                title = self._definition.destinationName or tr(self.option.label)
-                details = QgsProcessingContext.LayerDetails(
-                    title, self._definition.destinationProject, name, QgsProcessingUtils.LayerHint.Vector
-                )
-                context.addLayerToLoadOnCompletion(str(self.file), details)
-            return str(self.file)
-        if self.skipped:
-            return None
-        loading = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
-        made = QgsVectorLayer(str(self.place(scratch)), "", "ogr", loading)
-        fields = QgsFields(made.fields())
-        fields.remove(0)  # The GeoPackage's own row number.
-        sink, destination = algorithm.parameterAsSink(parameters, name, context, fields, made.wkbType(), made.crs())
-        for feature in made.getFeatures():
-            attributes = feature.attributes()[1:]
-            feature.setFields(fields)
-            feature.setAttributes(attributes)
-            if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
-                raise OutputError(algorithm.writeFeatureError(sink, parameters, name))
-        if not sink.flushBuffer():
-            raise OutputError(algorithm.writeFeatureError(sink, parameters, name))
-        return destination
+        made: QgsVectorLayer,
+    ) -> str:
+        sink, value = algorithm.parameterAsSink(
+            parameters, self._name, context, fields_to_copy(made), made.wkbType(), made.crs()
+        )
+        if not copy_features(made, sink, self.text.partition("|")[0].lower().endswith(".csv")):
+            raise OutputError(algorithm.writeFeatureError(sink, parameters, self._name))
+        return value
 
 
-def _file_place(text: str, usual_name: str) -> LayerPlace | None:
+def _file_place(text: str) -> LayerPlace | None:
     if text.startswith("ogr:dbname"):
         uri = QgsDataSourceUri(text[len("ogr:") :])
-        place = LayerPlace(Path(uri.database()), uri.table() or usual_name)
-    elif re.match(r"\w{2,}:", text):
+        place = LayerPlace(Path(uri.database()).absolute(), uri.table())
+        return place if place.is_geopackage else None
+    path, name = LayerPlace.parse(text)
+    if re.match(r"\w{2,}:", text) or path.suffix.lower() == ".gdb":  # A geodatabase is a folder of tables.
         return None
-    else:
-        place = LayerPlace.parse(text, usual_name)
-    if not place.path.suffix and text not in ("", "TEMPORARY_OUTPUT"):
-        place = place._replace(path=place.path.with_suffix(".gpkg"))
-    return place._replace(path=place.path.absolute()) if place.path.suffix.lower() in DRIVERS else None
+    if path.suffix and not QgsVectorFileWriter.driverForExtension(path.suffix.lower()):
+        raise OutputError(tr("{name} is not a format that QGIS writes; end the name in .gpkg.").format(name=path.name))
+    return LayerPlace(path.with_suffix(path.suffix or ".gpkg").absolute(), name)
+
+
+def _table_source(text: str) -> tuple[str, str]:
+    """Return the provider and the source that open what a sink's text names."""
+    match = re.match(r"(\w{2,}):(?://)?(.*)", text)
+    provider, source = match.groups() if match else ("ogr", text)
+    if provider == "ogr" and (uri := QgsDataSourceUri(source)).database():
+        source = f"{uri.database()}|layername={uri.table()}"
+    return provider.replace("postgis", "postgres"), source
+
+
+class UnsavedEdits:
+    """Keeps a run off a layer with unsaved edits: saved later, they would land on the new features.
+
+    Make it on the main thread. An edit that begins during the run cancels `feedback`.
+    """
+
+    def __init__(self, destinations: Iterable[Destination], context: QgsProcessingContext) -> None:
+        places = [each.place for each in destinations]
+        self.feedback: QgsFeedback | None = None
+        self._names: list[str] = []
+        self._edited = False
+        for layer in context.project().mapLayers().values() if context.project() else ():
+            is_file = isinstance(layer, QgsVectorLayer) and layer.providerType() == "ogr"
+            if is_file and any(LayerPlace.parse(layer.source()).overlaps(place) for place in places):
+                self._names.append(layer.name())
+                self._edited |= layer.isModified()
+                layer.layerModified.connect(self._interrupt)
+        self.check()
+
+    def _interrupt(self) -> None:
+        self._edited = True
+        if self.feedback:
+            self.feedback.cancel()
+
+    def check(self) -> None:
+        if self._edited:
+            text = tr("{layer} has unsaved edits, which this run would replace; choose another output.")
+            raise OutputError(text.format(layer=" / ".join(self._names)))

@@ -22,7 +22,7 @@ from qgis.core import (
     QgsProcessingParameterString,
 )
 
-from ...core.options import Kind, Option
+from ...core.options import Kind, Option, Options
 from ..translation import tr
 from ..web.layers import USUAL_METRES
 
@@ -37,6 +37,11 @@ def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
     if option.advanced:
         parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
     return parameter
+
+
+def overwrite_parameter() -> QgsProcessingParameterDefinition:
+    """Return the jobs' OVERWRITE, for an algorithm that writes and is not a job."""
+    return make_parameter(*Options.declared())
 
 
 def web_options(options: list[Option]) -> list[Option]:

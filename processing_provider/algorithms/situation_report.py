@@ -27,6 +27,7 @@ from qgis.core import (
 from ...core.errors import AftermapError, Cancelled
 from ..translation import tr
 from .base_algorithm import BaseAlgorithm, as_processing_errors
+from .parameters import overwrite_parameter
 
 Parameters = dict[str, Any]
 
@@ -82,6 +83,7 @@ class SituationReport(BaseAlgorithm):
             if parameter in advanced:
                 parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
             self.addParameter(parameter)
+        self.addParameter(overwrite_parameter())
         self.addParameter(QgsProcessingParameterFileDestination("OUTPUT", tr("Report"), tr("PDF files (*.pdf)")))
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of features")))
         self.addOutput(QgsProcessingOutputNumber("REVIEWED", tr("Number reviewed")))

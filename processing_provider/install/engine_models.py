@@ -21,7 +21,8 @@ _LIST = "models.json"
 
 def export_models(folder: Path, feedback: QgsProcessingFeedback) -> None:
     with tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
-        request = {"job": "download_damage_models", "options": {"output": str(folder / "models")}, "scratch": scratch}
+        options = {"output": str(folder / "models"), "overwrite": True}  # A copy that was cut short is mended.
+        request = {"job": "download_damage_models", "options": options, "scratch": scratch}
         WORKERS.run(request, feedback)
     list_models(folder, feedback)
 

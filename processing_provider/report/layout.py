@@ -33,7 +33,6 @@ from qgis.PyQt.QtCore import QRectF, QSizeF, Qt
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
-from ...core.destinations import staged
 from ...core.errors import InputError, OutputError
 from ...core.jobs.common import RESOURCES
 from ..results.wording import number, warning_lines
@@ -205,10 +204,7 @@ def _write_pdf(layout: QgsPrintLayout, output: Path) -> None:
     settings.textRenderFormat = Qgis.TextRenderFormat.AlwaysText
     settings.appendGeoreference = False
     settings.exportMetadata = False  # It would give away the project's author.
-    with staged(output) as twin:
-        status = QgsLayoutExporter(layout).exportToPdf(str(twin), settings)
-        # Qt does not notice a full disk.
-        if status != QgsLayoutExporter.ExportResult.Success or not twin.read_bytes().rstrip().endswith(b"%%EOF"):
-            raise OutputError(
-                tr("{path} cannot be written; free some space, close it, or choose another place.").format(path=output)
-            )
+    status = QgsLayoutExporter(layout).exportToPdf(str(output), settings)
+    # Qt does not notice a full disk.
+    if status != QgsLayoutExporter.ExportResult.Success or not output.read_bytes().rstrip().endswith(b"%%EOF"):
+        raise OutputError(tr("The report cannot be written; free some space on the drive of the temporary folder."))

@@ -20,8 +20,9 @@ from qgis.core import (
 )
 from qgis.PyQt.QtXml import QDomDocument
 
-from ...core.destinations import LayerPlace, check_destinations
 from ...core.errors import Cancelled, InputError, OutputError
+from ...core.outputs.placing import Output, place_outputs
+from ...core.outputs.rule import Destination
 from ..algorithms.inputs import read_polygons
 from ..main_thread import MainThread
 from ..results.layers import find_analysed_area, find_imagery, grade_of, product_of, provenance_of
@@ -71,10 +72,11 @@ class ReportRun:
             self._project,
         )
         self._millimetres = map_millimetres(self._template, self._project, self._record.warnings)
-        self._output = Path(algorithm.parameterAsFileOutput(parameters, "OUTPUT", context)).absolute()
-        if self._output.suffix.lower() != ".pdf":
+        path = Path(algorithm.parameterAsFileOutput(parameters, "OUTPUT", context)).absolute()
+        if path.suffix.lower() != ".pdf":
             raise OutputError(tr("The report is written as a PDF; end its name in .pdf."))
-        check_destinations([LayerPlace(self._output, "")], [])
+        overwrite = algorithm.parameterAsBoolean(parameters, "OVERWRITE", context)
+        self._output = Destination(path, kind=algorithm.name(), overwrite=overwrite).reserved()
 
     def write(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback, picture: Path) -> Parameters:
         ground = Ground.for_area(self._analysed, context.transformContext(), feedback)
@@ -106,8 +108,10 @@ class ReportRun:
 
         texts = report_texts(totals, self._title, self._credit, self._record, self._filtered)
         placed = QgsReferencedRectangle(frame, ground.crs)
+        draft = picture.with_name("report.pdf")
         contents = picture, placed, totals, texts, self._record.warnings
-        self._main_thread.call(lambda: export_report(self._template, self._project, *contents, self._output), feedback)
+        self._main_thread.call(lambda: export_report(self._template, self._project, *contents, draft), feedback)
+        place_outputs([Output(self._output, draft)])
         return {"OUTPUT": str(self._output), "COUNT": totals.whole.count, "REVIEWED": totals.whole.reviewed}
 
 

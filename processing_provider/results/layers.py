@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsFeature, QgsField, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.core import QgsFeature, QgsField, QgsMapLayer, QgsProject, QgsProviderRegistry, QgsRasterLayer, QgsVectorLayer
 
-from ...core.destinations import LayerPlace
+from ...core.destinations import ANALYSED_AREA, LayerPlace
 from ...core.products import AREA, Grade, Product, goals, identify
 from ...core.provenance import Provenance
 from ...core.reviews import REVIEWED, is_reviewed
@@ -42,7 +42,7 @@ def sampled(feature: QgsFeature, product: Product) -> Sampled | None:
 
 
 def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVectorLayer | None:
-    """The layer with the same record: a later run into the same file replaces the one beside the result."""
+    """Return the analysed area that was made with a result: in its group of the project, or beside its file."""
     record = result.metadata().abstract()
     node = project.layerTreeRoot().findLayer(result.id())
     nearby = [child.layer() for child in node.parent().findLayers()] if node and record else []
@@ -50,12 +50,19 @@ def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVector
     if len(alike) == 1:
         return alike.popitem()[1]
     # The rows of a batch can have one record, and then only the file tells.
-    beside = LayerPlace.parse(result.source()).beside("analysed_area") if result.providerType() == "ogr" else None
-    if str(beside) in alike:
-        return alike[str(beside)]
-    if beside and beside.path.is_file() and _is_analysed_area(layer := QgsVectorLayer(str(beside), beside.name, "ogr")):
-        keeps_record = beside.path.suffix.lower() != ".shp"
-        return None if keeps_record and layer.metadata().abstract() != record else layer
+    if result.providerType() != "ogr":
+        return None
+    place = LayerPlace.parse(result.source())
+    places = [place.beside(ANALYSED_AREA)]
+    if place.is_geopackage:  # The result's own name first. It may have been renamed since.
+        names = (each.name() for each in QgsProviderRegistry.instance().querySublayers(str(place.path)))
+        ordered = sorted(names, key=lambda name: (name != f"{place.name}_{ANALYSED_AREA}", name != ANALYSED_AREA))
+        places = [place.beside(name) for name in ordered if name.endswith(ANALYSED_AREA)]
+    keeps_record = place.path.suffix.lower() in (".gpkg", ".geojson", ".json")
+    for each in (each for each in places if each.path.is_file()):
+        layer = alike[str(each)] if str(each) in alike else QgsVectorLayer(str(each), each.name, "ogr")
+        if AREA in layer.fields().names() and (not keeps_record or layer.metadata().abstract() == record):
+            return layer
     return None
 
 

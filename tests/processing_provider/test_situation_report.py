@@ -15,6 +15,7 @@ from qgis.core import (
     QgsLayoutSize,
     QgsProcessingAlgRunnerTask,
     QgsProcessingException,
+    QgsProviderRegistry,
     QgsRasterLayer,
     QgsReadWriteContext,
     QgsVectorLayer,
@@ -167,7 +168,7 @@ def test_bad_input_is_named_and_an_earlier_report_stays(project, town, report, t
         (town, {"OUTPUT": str(tmp_path / "data.gpkg")}, "end its name in .pdf"),
     ):
         with pytest.raises(QgsProcessingException, match=words):
-            report(result, **{"ANALYSED_AREA": seen, **parameters})
+            report(result, **{"ANALYSED_AREA": seen, "OVERWRITE": True, **parameters})
     assert earlier.read_text() == "earlier"
 
 
@@ -186,13 +187,18 @@ def test_a_saved_result_needs_nothing_else_and_runs_as_a_task(scenes, project, c
     assert ("Imagery: Flight of 3 May" in text) == (name != "out.shp")
 
 
-def test_another_runs_analysed_area_is_not_taken(scenes, project, report, tmp_path):
+def test_each_result_in_a_geopackage_finds_its_own_analysed_area(scenes, project, report, tmp_path):
     path, image = tmp_path / "out.gpkg", str(scenes / "hills.tif")
     corner = {"EXTENT": "480000,480300,2999700,3000000 [EPSG:32648]"}
     first = processing.run("aftermap:map_landslides", {"INPUT": image, "OUTPUT": f"{path}|layername=first", **corner})
-    processing.run("aftermap:map_landslides", {"INPUT": image, "OUTPUT": str(path)})
+    second = processing.run("aftermap:map_landslides", {"INPUT": image, "OUTPUT": str(path)})
+    for run in (first, second):
+        area = find_analysed_area(QgsVectorLayer(run["OUTPUT"]), project)
+        assert [each["area_m2"] for each in area.getFeatures()] == [run["ANALYSED_M2"]]
+    file = QgsProviderRegistry.instance().providerMetadata("ogr").createConnection(str(path), {})
+    file.dropVectorTable("", "landslides_analysed_area")
     with pytest.raises(QgsProcessingException, match="was not found"):
-        report(project.addMapLayer(QgsVectorLayer(first["OUTPUT"])))
+        report(project.addMapLayer(QgsVectorLayer(second["OUTPUT"])))
 
 
 def test_results_with_one_record_each_keep_their_own_analysed_area(scenes, project, tmp_path):

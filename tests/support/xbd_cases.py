@@ -14,8 +14,8 @@ import pyproj
 import rasterio
 from affine import Affine
 
-from ...core.destinations import LayerPlace
 from ...core.jobs import JOBS
+from ...core.outputs.rule import Destination
 from ...core.progress import Progress
 from ...engine.damage.evaluation import Tally, in_common_metres, tally
 from ...engine.dispatch import run_job
@@ -30,7 +30,7 @@ from .synthetic import UTM, write_raster
 
 def save_footprints(layer: Layer, path: Path, **fields: np.ndarray) -> str:
     """With no fields but those given."""
-    write_results([Result(layer._replace(fields=fields), LayerPlace(path, "buildings"), "buildings")], "")
+    write_results([Result(layer._replace(fields=fields), Destination(path, "buildings"), "buildings")], "")
     return str(path)
 
 

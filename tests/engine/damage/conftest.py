@@ -5,7 +5,7 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
-from aftermap.core.destinations import LayerPlace
+from aftermap.core.outputs.rule import Destination
 from aftermap.engine.output.outputs import Result, write_results
 from aftermap.engine.raster.ground import apply_affine, reproject
 from aftermap.engine.vector.layers import Layer, read_layer
@@ -19,7 +19,7 @@ def save_layer(tmp_path_factory):
         path = tmp_path_factory.mktemp("layer") / "layer.gpkg"
         geometries = reproject(np.array(list(polygons), object), pyproj.CRS(UTM), pyproj.CRS(crs))
         layer = Layer(geometries, {name: np.asanyarray(column) for name, column in fields.items()}, pyproj.CRS(crs))
-        write_results([Result(layer, LayerPlace(path, "houses"), "buildings")], "")
+        write_results([Result(layer, Destination(path, "houses"), "buildings")], "")
         return path
 
     return save

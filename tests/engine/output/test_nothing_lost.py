@@ -15,10 +15,10 @@ import numpy as np
 import pyogrio
 import pytest
 import rasterio.shutil
-from aftermap.core.destinations import LayerPlace
 from aftermap.core.errors import Cancelled, OutputError
 from aftermap.core.jobs.landslides import MapOptions
 from aftermap.core.locks import claimed_folder, clear_abandoned
+from aftermap.core.outputs.rule import RECORD_FILE, Destination
 from aftermap.core.progress import Progress
 from aftermap.engine.output.outputs import Result, plan_outputs, write_results
 from aftermap.engine.vector.layers import read_layer
@@ -33,7 +33,7 @@ def contents(folder):
             with closing(sqlite3.connect(file)) as database:
                 assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
                 found[file.name] = list(database.iterdump())
-        elif file.exists():
+        elif file.name != RECORD_FILE:
             found[file.name] = file.read_bytes()
     return found
 
@@ -61,7 +61,7 @@ def site(hills, run, tmp_path):
         return done.returncode, done.stderr.decode().splitlines()[-1]
 
     def leftovers():
-        return [*out.glob(".*"), *out.glob("*-journal"), *temporary.iterdir()]
+        return [*out.glob(".*/"), *out.glob("*-journal"), *temporary.iterdir()]
 
     return SimpleNamespace(out=out, image=image, earlier=earlier, command=command, leftovers=leftovers)
 
@@ -143,14 +143,16 @@ def test_a_running_job_keeps_its_folder(tmp_path):
     (tmp_path / "aftermap-notes").mkdir()
     with claimed_folder(tmp_path, ".aftermap-") as folder:
         clear_abandoned(tmp_path)
-        script = f"from aftermap.engine.claims import *; clear_abandoned(Path({str(tmp_path)!r}))"
+        script = (
+            f"from pathlib import Path; from aftermap.core.locks import *; clear_abandoned(Path({str(tmp_path)!r}))"
+        )
         subprocess.run([sys.executable, "-c", script], check=True)
         assert folder.exists()
     assert [each.name for each in tmp_path.iterdir()] == ["aftermap-notes"]
 
 
 def test_runs_at_once_all_get_into_one_new_geopackage(plain, tmp_path):
-    places = [LayerPlace(tmp_path / "all.gpkg", f"run_{number}") for number in range(4)]
+    places = [Destination(tmp_path / "all.gpkg", f"run_{number}") for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda place: write_results([Result(plain.layer, place, "landslides")], ""), places))
     assert [len(read_layer(str(place)).geometries) for place in places] == [plain.count] * 4
@@ -160,7 +162,7 @@ def test_runs_at_once_all_get_into_one_new_geopackage(plain, tmp_path):
 @pytest.mark.parametrize(("field", "mark"), [("reviewed", True), ("REVIEWED", "yes")])
 def test_a_review_saved_during_the_run_is_kept(plain, run, site, name, field, mark):
     reviewed = plain.layer._replace(fields={field: np.full(plain.count, mark)})
-    place = LayerPlace(site.out / name, "landslides")
+    place = Destination(site.out / name, "landslides")
     progress = Progress(lambda percent: percent == 98 and write_results([Result(reviewed, place, "landslides")], ""))
     with pytest.raises(OutputError, match="reviewed"):
         run("map_landslides", progress, input=site.image, output=place.path, probability=site.out / "p.tif")

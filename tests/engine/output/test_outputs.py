@@ -58,7 +58,7 @@ def test_metadata_names_what_made_the_layer_but_no_folder(hills, plain):
 def test_an_open_geopackage_is_updated_in_place(hills, plain, run, tmp_path, journal):
     path = tmp_path / "project.gpkg"
     add_layer(path, "roads", lanes=1)
-    add_layer(path, "landslides", reviewed=False)
+    run("map_landslides", input=hills.path, output=path, min_area=2500)
     inode = path.stat().st_ino
     with closing(sqlite3.connect(path)) as reader:
         reader.execute(f"PRAGMA journal_mode={journal}")
@@ -72,14 +72,14 @@ def test_an_open_geopackage_is_updated_in_place(hills, plain, run, tmp_path, jou
 def test_an_edit_saved_during_the_update_survives(hills, run, tmp_path, monkeypatch):
     path = tmp_path / "project.gpkg"
     add_layer(path, "roads", lanes=1)
-    write = outputs._write_file
+    write = outputs.write_layer
 
     def write_while_someone_saves(*arguments, **named):
         if "bridges" not in layers(path):
             add_layer(path, "bridges", lanes=1)
         write(*arguments, **named)
 
-    monkeypatch.setattr(outputs, "_write_file", write_while_someone_saves)
+    monkeypatch.setattr(outputs, "write_layer", write_while_someone_saves)
     run("map_landslides", input=hills.path, output=path)
     assert layers(path) >= {"roads", "bridges", "landslides"}
 

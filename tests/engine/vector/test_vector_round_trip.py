@@ -9,7 +9,7 @@ import pyogrio
 import pyproj
 import pytest
 import shapely
-from aftermap.core.destinations import LayerPlace
+from aftermap.core.outputs.rule import Destination
 from aftermap.engine.output.outputs import Result, write_results
 from aftermap.engine.vector.layers import Layer, read_layer
 from aftermap.tests.support.synthetic import UTM
@@ -45,7 +45,7 @@ def save_geojson(path, columns, shapes=SHAPES):
 
 
 def write(layer, path):
-    write_results([Result(layer, LayerPlace(path, "buildings"), "landslides")], "test")
+    write_results([Result(layer, Destination(path, "buildings"), "landslides")], "test")
     return read_layer(str(path))
 
 
