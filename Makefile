@@ -102,13 +102,19 @@ scale-benchmark: engine
 gpu-benchmark: engine
 	"$(ENGINE)" -m aftermap.benchmarks.gpu
 
-landslide-model: engine
+build/tiles/.prepared: | engine
 	$(NEEDS_DATA)
-	"$(ENGINE)" -m aftermap.recipes.landslide "$(DATA)" build/models/$(RECIPE) --recipe $(RECIPE)
+	"$(ENGINE)" -m aftermap.recipes.prepare "$(DATA)" build/tiles
+	touch $@
 
-damage-model: engine
-	$(NEEDS_DATA)
-	"$(ENGINE)" -m aftermap.recipes.damage "$(DATA)" build/models/damage-$(RECIPE) --recipe $(RECIPE)
+landslide-model: build/tiles/.prepared
+	"$(ENGINE)" -m aftermap.recipes.landslide build/tiles build/models/$(RECIPE) --recipe $(RECIPE)
+
+damage-model: build/tiles/.prepared
+	mkdir -p build/models/damage-0.3.0
+	git archive 3df267c:resources/models/damage | tar -x -C build/models/damage-0.3.0
+	"$(ENGINE)" -m aftermap.recipes.damage build/tiles build/models/damage-$(RECIPE) --recipe $(RECIPE) \
+		--start build/models/damage-0.3.0
 
 damage-accuracy: engine
 	$(NEEDS_DATA)

@@ -68,6 +68,7 @@ def repeated(image: Path, width: int, height: int) -> Path:
 def untrained_model(folder: Path, architecture: str, encoder: str) -> Segmenter:
     """Weights do not change a network's speed. These flag one pixel in two hundred, so there are outlines to draw."""
     card = replace(open_model(None)[1], architecture=architecture, encoder=encoder, half_size_view=False)
+    card = card.with_usual_tiling()
     torch.manual_seed(0)
     network, rgb = Segmenter(card), landslide_scene(512)[0]
     torch.optim.swa_utils.update_bn([torch.from_numpy(rgb).permute(2, 0, 1)[None] / 255], network)

@@ -78,6 +78,7 @@ class ModelCard:
     colour_correction: list[float] = field(default_factory=NO_CORRECTION.copy)
     logit_offset: float = 0.0
     roof_finder: RoofFinder | None = None
+    after_only_weight: float | None = None  # the share of a pair's logits that the after-only head gives, if any
     credits: list[str] = field(default_factory=list)
     licence: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
@@ -167,6 +168,7 @@ def _check(card: ModelCard) -> None:
         "std": within(card.std, 1e-3, 1.001) and len(card.std) == 3,
         "half_size_view": isinstance(card.half_size_view, bool),
         "colour_correction": within(correction, -1e-9, 1e3) and len(correction) == 6 and min(correction[:3]) > 0,
+        "after_only_weight": card.after_only_weight is None or within([card.after_only_weight], -1e-9, 1),
         "logit_offset": within([card.logit_offset], -100, 100),
         "roof_finder": within([finder.edge_logit], -100, 100)
         and within([finder.least_confidence], -1e-9, 1)

@@ -1,78 +1,151 @@
-"""Trains the bundled damage model from the `train` tiles. Run it with `make damage-model`."""
+"""Trains the bundled damage model from the prepared tiles. Run it with `make damage-model`."""
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
 
-from ..core.model_card import AFTER, BEFORE, PAIR_FPN, Input, ModelCard, RoofFinder
+from ..core.model_card import AFTER, BEFORE, PAIR_FPN, WEIGHTS_FILE, Input, ModelCard, RoofFinder
 from ..core.progress import Progress
 from ..models.damage.siamese.network import PairNetwork
-from ..models.damage.siamese.training import PairTask
-from ..models.damage.tiles import PairGroup, PairTile
+from ..models.damage.siamese.training import PairTask, damage_loss, heads_loss
+from ..models.damage.tiles import NODATA, UNMAPPED, PairGroup
 from ..models.runtime.devices import pick_device
 from ..models.training.loop import Schedule, fit
 from ..models.weights import save_weights
+from .archive import read_pair_tiles
+from .command import recipe_parser
+from .distillation import CREDIT, WIDTH, Student, Teacher
 
 CARD = ModelCard(
-    name="Aftermap damage 1",
+    name="Aftermap damage 2",
     task="damage",
     architecture=PAIR_FPN,
     encoder="efficientnet_lite0.ra_in1k",
     anchors=[0.5],
-    source_gsds=[0.5],
-    inputs=(Input(BEFORE), Input(AFTER)),
-    # On events left out of training, outlines at a logit of 0 are too wide, and the faintest roofs are seldom roofs.
+    source_gsds=[0.35, 0.5, 1.0],
+    inputs=(Input(BEFORE, optional=True), Input(AFTER)),
     roof_finder=RoofFinder(edge_logit=0.4, least_confidence=0.72, reach=5),
-    credits=["xBD: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)"],
+    after_only_weight=0.3,
+    credits=[
+        "xBD: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)",
+        "Türkiye 2023: Planet SkySat (non-commercial); outlines by OpenStreetMap contributors and HOT (ODbL)",
+        "Drone sites: OpenAerialMap (CC BY 4.0, not verified); outlines by OpenStreetMap contributors (ODbL)",
+        CREDIT,
+    ],
     licence="CC BY-NC-SA 4.0: non-commercial use only",
 )
-# The small events are the only towns outside the United States, so they get more than their size.
+# Each set's share of the crops. A name that ends in * is several sets.
 SHARES = {
-    "hurricane-harvey": 0.27,
-    "hurricane-michael": 0.27,
-    "santa-rosa-wildfire": 0.18,
-    "mexico-earthquake": 0.08,
-    "hurricane-florence": 0.07,
-    "hurricane-matthew": 0.035,
-    "palu-tsunami": 0.035,
-    "guatemala-volcano": 0.03,
-    "midwest-flooding": 0.03,
+    "turkiye-*": 0.19,
+    "hurricane-michael": 0.18,
+    "hurricane-harvey": 0.15,
+    "santa-rosa-wildfire": 0.09,
+    "mexico-earthquake": 0.10,
+    "drone-*": 0.09,
+    "palu-tsunami": 0.07,
+    "hurricane-florence": 0.04,
+    "unchanged": 0.035,
+    "hurricane-matthew": 0.02,
+    "guatemala-volcano": 0.02,
+    "midwest-flooding": 0.015,
 }
 LEFT_OUT = ("hurricane-harvey", "hurricane-michael", "santa-rosa-wildfire")
-RECIPES = {"bundled": Schedule(4200, 40, 320, 8e-4, 2e-3)} | {
-    f"without-{event}": Schedule(1500, 24, 256, 8e-4, 2e-3) for event in LEFT_OUT
-}
+_PROBE_WARM_UP = 200
 
 
-def train(network: PairNetwork, tiles: Sequence[tuple[str, PairTile]], recipe: str, output: Path) -> None:
-    """`tiles` go with their event's name."""
-    events = {event for event, _ in tiles} - {recipe.removeprefix("without-")}
-    groups = [PairGroup([tile for name, tile in tiles if name == event], SHARES[event]) for event in sorted(events)]
+@dataclass(frozen=True)
+class Recipe:
+    schedule: Schedule
+    distillation: float = 3.0  # the weight of the loss on the teacher's features
+    left_out: tuple[str, ...] = ()
+    warm_start: bool = True  # from the weights of release 0.3.0, which saw xBD's `train` tiles and nothing else
+
+
+_TRIAL = Schedule(1800, 32, 256, 6e-4, 2e-3)
+RECIPES = {
+    "bundled": Recipe(Schedule(7000, 40, 256, 8e-4, 2e-3)),
+    "without-turkiye": Recipe(_TRIAL, left_out=("turkiye-*",)),
+    # Thresholds are chosen on the sets that this one has not seen.
+    "without-kampala": Recipe(_TRIAL, left_out=("turkiye-adiyaman_[456]", "drone-kampala", "drone-nepal")),
+} | {f"without-{event}": Recipe(_TRIAL, left_out=(event,), warm_start=False) for event in LEFT_OUT}
+
+
+class ProbedStudent(Student):
+    """Also holds a small head on the teacher's frozen features, which labels the ground that nobody labelled."""
+
+    def __init__(self, network: PairNetwork) -> None:
+        super().__init__(network, network.grader.head.in_channels)
+        self.probe = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(WIDTH, 32, 1), nn.GELU(), nn.Conv2d(32, 2, 3, 1, 1))
+
+
+class DistilledPairs(PairTask):
+    """The after-only head learns the teacher's features, which the teacher reads from the unchanged crop."""
+
+    def __init__(self, groups: Sequence[PairGroup], recipe: Recipe, teacher: Teacher, device: torch.device) -> None:
+        super().__init__(groups, recipe.schedule, device)
+        self._teacher, self._weight = teacher, recipe.distillation
+
+    def loss(self, student: Any, step: int) -> Tensor:
+        plain, changed = self.draw(step)
+        heads, taught = student.network.heads(changed.pair), self._teacher(plain.after, 8)
+        guessed = student.probe(taught)
+        loss = heads_loss(heads, changed) + damage_loss(guessed, plain.kinds, plain.numbers)
+        loss += self._weight * student.feature_loss(heads.after_only.features, taught, plain.kinds != NODATA)
+        if step < _PROBE_WARM_UP:
+            return loss
+        unlabelled = changed.kinds == UNMAPPED
+        for logits, wanted in (
+            (heads.after_only.logits, unlabelled),
+            (heads.compared.logits, unlabelled & ~changed.same_date),
+        ):
+            size = logits.shape[-1]
+            targets = functional.interpolate(guessed.detach().float(), size, mode="bilinear").sigmoid()
+            weights = functional.adaptive_avg_pool2d(wanted.float(), size)
+            loss += 4 * functional.binary_cross_entropy_with_logits(logits.float(), targets, weights)
+        return loss
+
+
+def read_groups(tiles: Path, left_out: Sequence[str]) -> list[PairGroup]:
+    kept = [
+        folder
+        for folder in sorted((tiles / "damage").iterdir())
+        if not any(fnmatch(folder.name, pattern) for pattern in left_out)
+    ]
+    groups = [
+        PairGroup([tile for folder in kept if fnmatch(folder.name, pattern) for tile in read_pair_tiles(folder)], share)
+        for pattern, share in SHARES.items()
+    ]
+    return [group for group in groups if group.tiles]
+
+
+def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) -> ProbedStudent:
+    device = torch.device(pick_device("auto"))
+    torch.manual_seed(0)
+    network = PairNetwork(CARD, pretrained=not recipe.warm_start)
+    if recipe.warm_start:
+        network.load_state_dict(load_file(start / WEIGHTS_FILE), strict=False)
+    student = ProbedStudent(network).to(device)
+    task = DistilledPairs(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
     output.mkdir(parents=True, exist_ok=True)
     checkpoint = output / "checkpoint.safetensors"
-    fit(network, PairTask(groups, RECIPES[recipe], network.mean.device), checkpoint, Progress(log=print))
+    fit(student, task, checkpoint, Progress(log=print))  # type: ignore[misc]
     save_weights(output, network)
-    replace(CARD, training={"recipe": recipe, **asdict(RECIPES[recipe])}).write(output)
+    replace(CARD, training=asdict(recipe)).write(output)
     checkpoint.unlink(missing_ok=True)
-
-
-def main() -> None:
-    from .data import Data  # Needs the GIS libraries, which a training machine may lack.
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--recipe", choices=RECIPES, default="bundled")
-    arguments = parser.parse_args()
-    tiles = [(pair.event, pair.tile(CARD.anchors[0])) for pair in Data(arguments.data, "train").xbd_pairs()]
-    torch.manual_seed(0)
-    train(PairNetwork(CARD, pretrained=True).to(pick_device("auto")), tiles, arguments.recipe, arguments.output)
+    return student
 
 
 if __name__ == "__main__":
-    main()
+    parser = recipe_parser(__doc__, RECIPES)
+    parser.add_argument("--start", type=Path, required=True, help="the damage model folder of release 0.3.0")
+    arguments = parser.parse_args()
+    train(RECIPES[arguments.recipe], arguments.tiles, arguments.teacher, arguments.output, arguments.start)

@@ -7,20 +7,35 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
-import shapely
 
 from ..core.progress import Progress
 from ..engine.damage.grades import read_kinds
-from ..engine.damage.pair import Pair
-from ..engine.damage.pair_tiles import pair_tile
-from ..engine.landslides.inventory import picture_tile, scene_tiles
+from ..engine.landslides.inventory import scene_tiles
 from ..engine.raster.scene import Scene
 from ..engine.vector.layers import Layer, read_layer
-from ..models.damage.tiles import PairTile
-from ..models.landslide.tiles import Tile
+from ..models.landslide.tiles import NODATA, Tile
 
-PICTURE_GSDS = {"bijie": 0.8, "hokkaido": 3.0}
+PICTURE_GSDS = {
+    "bijie": 0.8,
+    "hokkaido": 3.0,
+    "planet": 3.0,
+    "sentinel2": 10.0,
+    "sichuan": 0.5,
+    "iburi": 3.0,
+    "gvlm": 0.59,
+}
+# These pictures state no scale.
+GROUND_GSD, CLOUDS_GSD = 2.0, 10.0
+
+
+def _picture_tile(image: Path, mask: Path | None, gsd: float) -> Tile:
+    rgb = np.asarray(cv2.imread(str(image), cv2.IMREAD_COLOR_RGB))
+    scars = False if mask is None else np.asarray(cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE)) > 127
+    # Pure black is nodata, but a few black pixels are a shadow.
+    black = cv2.morphologyEx(cv2.inRange(rgb, np.zeros(3), np.zeros(3)), cv2.MORPH_OPEN, np.ones((7, 7)))
+    return Tile(rgb, np.where(black, NODATA, scars).astype(np.uint8), gsd)
 
 
 @dataclass(frozen=True)
@@ -33,12 +48,6 @@ class XbdPair:
     @property
     def kinds(self) -> np.ndarray:
         return np.asarray(read_kinds(self.buildings, "subtype", "xBD layer"))
-
-    def tile(self, anchor: float) -> PairTile:
-        with Scene(str(self.pre)) as before, Scene(str(self.post)) as after:
-            pair = Pair(before, after, anchor)
-            buildings = shapely.STRtree(pair.to_grid(self.buildings.geometries, self.buildings.crs))
-            return pair_tile(pair, pair.grid.box, buildings, self.kinds, pair.overlap, Progress())
 
 
 @dataclass(frozen=True)
@@ -54,9 +63,16 @@ class Data:
         ]
 
     def picture_tiles(self, name: str, pattern: str = "*") -> list[Tile]:
-        return [
-            picture_tile(image, mask, PICTURE_GSDS[name], Progress()) for image, mask in self.pictures(name, pattern)
-        ]
+        return [_picture_tile(image, mask, PICTURE_GSDS[name]) for image, mask in self.pictures(name, pattern)]
+
+    def ground_tiles(self) -> list[Tile]:
+        """Deserts, mountains, rivers and fields, with no landslide."""
+        images = sorted((self.root / "ground" / self.split).glob("*.jpg"))
+        return [_picture_tile(image, None, GROUND_GSD) for image in images]
+
+    def cloud_tiles(self) -> list[Tile]:
+        images = sorted((self.root / "clouds" / self.split / "images").glob("*.jpg"))
+        return [_picture_tile(image, None, CLOUDS_GSD) for image in images]
 
     def hokkaido_mosaic(self, side: int) -> np.ndarray:
         """A large scene that is dense with landslides: `side` tiles by `side`."""
@@ -79,6 +95,18 @@ class Data:
         with Scene(str(self.jiuzhaigou)) as scene:
             return [tile for _, tile in scene_tiles(scene, *self.jiuzhaigou_reference(), finest_anchor, Progress())]
 
+    def jinsha_tiles(self) -> list[Tile]:
+        """Its three scenes, each whole."""
+        folder, tiles = self.root / "landslide" / "jinsha", []
+        landslides, mapped = (
+            read_layer(f"{folder / 'reference.gpkg'}|layername={name}").geometries
+            for name in ("landslides", "mapped_area")
+        )
+        for name in "ABC":
+            with Scene(str(folder / f"{name}.tif"), mask_cloud=False) as scene:
+                tiles += [tile for _, tile in scene_tiles(scene, landslides, mapped, scene.gsd, Progress(), 4096)]
+        return tiles
+
     def xbd_images(self, date: str) -> dict[str, list[Path]]:
         """The "pre" or the "post" tiles, by event."""
         images: dict[str, list[Path]] = {}
@@ -99,4 +127,29 @@ class Data:
                 buildings.take((buildings.fields["event"] == event) & (buildings.fields["tile"] == tile)),
             )
             for event, tile in places
+        ]
+
+    def earthquake_scenes(self) -> list[str]:
+        with (self.root / "earthquake" / "scenes.csv").open(encoding="utf-8") as table:
+            return [row["scene"] for row in csv.DictReader(table) if row["split"] == self.split]
+
+    def earthquake_image(self, scene: str, date: str) -> Path:
+        return self.root / "earthquake" / f"{scene}_{date}.tif"
+
+    def earthquake_reference(self, scene: str, layer: str = "destroyed") -> Layer:
+        found = read_layer(f"{self.root / 'earthquake' / 'reference.gpkg'}|layername={layer}")
+        return found.take(found.fields["scene"] == scene)
+
+    def drone_sites(self) -> dict[Path, Layer]:
+        """Each site's image, and its buildings."""
+        buildings = read_layer(str(self.root / "drone" / "buildings.gpkg"))
+        sites = sorted(set(buildings.fields["site"][buildings.fields["split"] == self.split]))
+        return {self.root / "drone" / f"{site}.tif": buildings.take(buildings.fields["site"] == site) for site in sites}
+
+    def unchanged_pairs(self) -> list[tuple[Path, Path]]:
+        """The odd-numbered are `train`, and the even `val`."""
+        return [
+            (pre, pre.with_name(pre.name.replace("pre", "post")))
+            for pre in sorted((self.root / "pairs" / "unchanged").glob("*_pre.tif"))
+            if int(pre.name[:4]) % 2 == (self.split == "train")
         ]

@@ -1,112 +1,142 @@
-"""Trains the bundled landslide model from the `train` parts. Run it with `make landslide-model`."""
+"""Trains the bundled landslide model from the prepared tiles. Run it with `make landslide-model`."""
 
 from __future__ import annotations
 
-import argparse
-from collections.abc import Iterable
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from ..core.model_card import LIGHT_FPN, ModelCard
 from ..core.progress import Progress
-from ..engine.landslides.inventory import scene_tiles
-from ..engine.raster.scene import Scene
+from ..models.damage import tiles as pair_tiles
 from ..models.landslide.network import Segmenter, save_segmenter
-from ..models.landslide.tiles import Tile, TileGroup
-from ..models.landslide.training import Batches, train
+from ..models.landslide.tiles import BACKGROUND, NODATA, Tile, TileGroup
+from ..models.landslide.training import Batches
 from ..models.runtime.devices import pick_device
-from ..models.training.loop import Schedule
-from .data import Data
+from ..models.training.loop import Schedule, fit
+from .archive import read_landslide_tiles, read_pair_tiles
+from .command import recipe_parser
+from .distillation import CREDIT, Student, Teacher
 
 CARD = ModelCard(
-    name="Aftermap landslides 1",
+    name="Aftermap landslides 2",
     architecture=LIGHT_FPN,
     encoder="efficientnet_lite0.ra_in1k",
-    anchors=[0.8, 1.6, 3.0],
-    source_gsds=[0.3, 0.5, 0.8, 3.0],
+    anchors=[0.8, 1.6, 3.0, 10.0],
+    source_gsds=[0.3, 0.5, 0.8, 3.0, 10.0],
     half_size_view=True,
     credits=[
         "Bijie landslide dataset: Ji et al. 2020, doi:10.1007/s10346-020-01353-2 (no terms stated)",
         "CAS Landslide, Hokkaido: Xu et al. 2024, doi:10.1038/s41597-023-02847-z; GSI imagery (CC BY-NC 4.0)",
         "Jiuzhaigou: Zhang et al. 2026, MTGF-SAM (terms undecided by its authors)",
+        "HR-GLDD: Meena et al. 2023, doi:10.5194/essd-15-3283-2023; PlanetScope imagery (CC BY 4.0, not verified)",
+        "Landslide4Sense: Ghorbanzadeh et al. 2022, doi:10.1109/TGRS.2022.3215209 (CC BY 4.0)",
+        "Sichuan: Zeng et al. 2021, doi:10.11922/sciencedb.j00001.00222 (CC BY 4.0)",
+        "Ground: NWPU-RESISC45, RSSCN7, AID (no terms stated); Bragagnolo et al. 2021 (CC BY 4.0)",
+        "Cloud: CloudSEN12, HRC_WHU and Gaofen-1 (their own terms)",
         "xBD imagery: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)",
+        CREDIT,
     ],
     licence="CC BY-NC-SA 4.0: non-commercial use only",
 )
-BIJIE_CARD = replace(
-    CARD, name="Bijie only", anchors=[0.8], source_gsds=[0.8], half_size_view=False, credits=CARD.credits[:1]
-)
-# The weights of a recipe's runs are averaged. They start from the same weights, so the average still works,
-# and each run's odd mistakes on unseen ground mostly cancel.
-RUNS = {
-    "bundled": [Schedule(9500, 80, 256, 6e-4, 2e-3, restyle=False), Schedule(7000, 80, 256, 5e-4, 2e-3)],
-    # For false alarms on a kind of ground that training never showed: dry, brown hills.
-    "without-santa-rosa": [Schedule(3000, 24, 256, 5e-4, 2e-3)],
-    # The starting point of the adaptation benchmark.
-    "bijie-only": [Schedule(2000, 12, 192, 5e-4, 2e-3)],
+# Each set's share of the crops. A name that ends in * is several sets.
+SHARES = {
+    "bijie": 0.17,
+    "bijie-ground": 0.07,
+    "hokkaido": 0.14,
+    "jiuzhaigou": 0.14,
+    "sichuan": 0.07,
+    "planet-*": 0.09,
+    "sentinel2": 0.13,
+    "ground": 0.10,
+    "clouds": 0.01,
 }
+TOWNS_SHARE, FLOODS_SHARE = 0.05, 0.03
+TOWNS = ("guatemala-volcano", "hurricane-matthew", "hurricane-michael", "palu-tsunami", "santa-rosa-wildfire")
 # Flat country under muddy water and cloud: what a mapper's imagery shows beside the landslides.
 FLOODS = ("hurricane-florence", "hurricane-harvey", "midwest-flooding")
 
 
-def landslide_free_tiles(images: Iterable[Path]) -> list[Tile]:
-    tiles: list[Tile] = []
-    for image in images:
-        with Scene(str(image)) as scene:
-            tiles += [tile for _, tile in scene_tiles(scene, np.empty(0, object), None, CARD.anchors[0], Progress())]
-    return tiles
+@dataclass(frozen=True)
+class Recipe:
+    schedule: Schedule
+    distillation: float = 1.0  # the weight of the loss on the teacher's features
+    left_out: tuple[str, ...] = ()
 
 
-def all_sources(data: Data, left_out: str | None) -> list[TileGroup]:
-    before, after = (
-        {event: images for event, images in data.xbd_images(date).items() if event != left_out}
-        for date in ("pre", "post")
-    )
+_TRIAL = Schedule(2000, 64, 192, 5e-4, 2e-3, miss_cost=2)
+RECIPES = {
+    "bundled": Recipe(Schedule(9000, 80, 256, 5e-4, 2e-3, miss_cost=2)),
+    # Settings are chosen, and the scene calibration is measured, on the sets that these have not seen.
+    "without-hokkaido": Recipe(_TRIAL, left_out=("hokkaido", "sichuan", "planet-g4")),
+    "without-jiuzhaigou": Recipe(_TRIAL, left_out=("jiuzhaigou", "sentinel2", "planet-g1", "planet-g0")),
+}
+
+
+class DistilledBatches(Batches):
+    """The encoder also learns to give the teacher's features, which the teacher reads from the unchanged crop."""
+
+    def __init__(self, groups: Sequence[TileGroup], recipe: Recipe, teacher: Teacher, device: torch.device) -> None:
+        super().__init__(groups, CARD.anchors, recipe.schedule, device)
+        self._teacher, self._weight = teacher, recipe.distillation
+
+    def loss(self, student: Any, step: int) -> Tensor:
+        plain, changed = self.draw(step)
+        levels: list[Tensor] = []
+        with student.network.body.encoder.register_forward_hook(lambda _, __, output: levels.extend(output)):
+            loss = self.batch_loss(student.network, changed, step)
+        if not self._weight:
+            return loss
+        features = torch.cat([levels[3], functional.interpolate(levels[4], scale_factor=2.0)], 1)
+        return loss + self._weight * student.feature_loss(
+            features, self._teacher(plain.rgb, 16), plain.labels != NODATA
+        )
+
+
+def _landslide_free(tiles: Path, events: Sequence[str], bands: slice) -> list[Tile]:
     return [
-        TileGroup(data.picture_tiles("bijie", "ls_*"), 0.28),
-        TileGroup(data.picture_tiles("bijie", "nls_*"), 0.18),
-        TileGroup(data.picture_tiles("hokkaido"), 0.20),
-        TileGroup(data.jiuzhaigou_tiles(CARD.anchors[0]), 0.18),
-        TileGroup(landslide_free_tiles(image for images in before.values() for image in images), 0.11),
-        TileGroup(landslide_free_tiles(image for event in FLOODS for image in after.get(event, ())), 0.05),
+        Tile(
+            np.ascontiguousarray(tile.pair[..., bands]),
+            np.where(tile.kinds == pair_tiles.NODATA, NODATA, BACKGROUND).astype(np.uint8),
+            0.5,
+        )
+        for event in events
+        for tile in read_pair_tiles(tiles / "damage" / event)
     ]
 
 
-def bijie_alone(data: Data) -> list[TileGroup]:
-    return [TileGroup(data.picture_tiles("bijie", "ls_*"), 0.6), TileGroup(data.picture_tiles("bijie", "nls_*"), 0.4)]
+def read_groups(tiles: Path, left_out: Sequence[str]) -> list[TileGroup]:
+    groups = [
+        TileGroup(_landslide_free(tiles, TOWNS, slice(3)), TOWNS_SHARE),
+        TileGroup(_landslide_free(tiles, FLOODS, slice(3, 6)), FLOODS_SHARE),
+    ]
+    for pattern, share in SHARES.items():
+        folders = [folder for folder in sorted((tiles / "landslide").glob(pattern)) if folder.name not in left_out]
+        if folders:
+            groups.append(TileGroup([tile for folder in folders for tile in read_landslide_tiles(folder)], share))
+    return groups
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--recipe", choices=RUNS, default="bundled")
-    arguments = parser.parse_args()
-    data, schedules = Data(arguments.data, "train"), RUNS[arguments.recipe]
-    if arguments.recipe == "bijie-only":
-        card, groups = BIJIE_CARD, bijie_alone(data)
-    else:
-        card, groups = (
-            CARD,
-            all_sources(data, "santa-rosa-wildfire" if arguments.recipe == "without-santa-rosa" else None),
-        )
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    runs = []
-    for number, schedule in enumerate(schedules):
-        torch.manual_seed(0)
-        network = Segmenter(card, pretrained=True).to(pick_device("auto"))
-        batches = Batches(groups, card.anchors, schedule, network.mean.device)
-        train(network, batches, arguments.output / f"checkpoint-{number}.safetensors", Progress(log=print))
-        runs.append(network.state_dict())
-    network.load_state_dict({name: torch.stack([run[name] for run in runs]).float().mean(0) for name in runs[0]})
-    batches.refit_norms(network)
-    save_segmenter(arguments.output, replace(card, training={"runs": list(map(asdict, schedules))}), network)
-    for checkpoint in arguments.output.glob("checkpoint-*"):
-        checkpoint.unlink()
+def train(recipe: Recipe, tiles: Path, teacher: str, output: Path) -> Segmenter:
+    device = torch.device(pick_device("auto"))
+    torch.manual_seed(0)
+    network: Any = Segmenter(CARD, pretrained=True)
+    student = Student(network, sum(network.body.encoder.feature_info.channels()[3:])).to(device)
+    task = DistilledBatches(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
+    output.mkdir(parents=True, exist_ok=True)
+    checkpoint = output / "checkpoint.safetensors"
+    fit(student, task, checkpoint, Progress(log=print))  # type: ignore[misc]
+    save_segmenter(output, replace(CARD, training=asdict(recipe)), network)
+    checkpoint.unlink(missing_ok=True)
+    return network
 
 
 if __name__ == "__main__":
-    main()
+    arguments = recipe_parser(__doc__, RECIPES).parse_args()
+    train(RECIPES[arguments.recipe], arguments.tiles, arguments.teacher, arguments.output)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# What a pixel shows. UNGRADED is a building whose state nobody knows; UNMAPPED may or may not be a building.
-GROUND, UNMAPPED, NODATA, UNGRADED, INTACT, SLIGHT, DAMAGED, DESTROYED = range(8)
-KINDS = 8
+# What a pixel shows. UNGRADED is a building whose state nobody knows. UNMAPPED may or may not be a building, and so
+# may UNHARMED, where nothing is damaged.
+GROUND, UNMAPPED, UNHARMED, NODATA, UNGRADED, INTACT, SLIGHT, DAMAGED, DESTROYED = range(9)
+KINDS = 16
 # A building's number tells it from its neighbours, so numbers may repeat far apart.
 NUMBERS = 1024
 

@@ -11,9 +11,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..training.batch_rng import BatchRng
-from ..training.photometric import earth_colour, grey, jitter_colour, jitter_sharpness, mean_colour, plant_cover, soften
+from ..training.photometric import (
+    earth_colour,
+    grey,
+    jitter_colour,
+    jitter_sharpness,
+    jpeg_artefacts,
+    mean_colour,
+    plant_cover,
+    soften,
+    underexpose,
+)
 from .sampler import Batch
-from .tiles import BACKGROUND, LANDSLIDE, NODATA
+from .tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
 
 
 def mosaic(batch: Batch, rng: BatchRng, hidden_joins: float = 0.75) -> Batch:
@@ -111,17 +121,33 @@ def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
     return Batch(rgb.masked_fill(labels == NODATA, 0), labels)
 
 
-def augment(batch: Batch, rng: BatchRng, restyle: bool = True) -> Batch:
-    """The whole chain, on all but a few crops. `restyle` trades fit to the data for reach beyond it."""
-    batch = mosaic(batch, rng) if restyle else mosaic(batch, rng, hidden_joins=0)
+def _cut_by_nodata(batch: Batch, rng: BatchRng) -> Batch:
+    """A scene's edge or a cloud's mask, anywhere. The tiles' own edges seldom pass through a landslide."""
+    size = batch.rgb.shape[-1]
+    places = torch.linspace(0, 1, size, device=rng.device)
+    frame = torch.zeros_like(batch.labels, dtype=torch.bool)
+    for along in (places.view(-1, 1), places):
+        start = rng.uniform(-0.2, 1)
+        frame |= (along > start) & (along < start + rng.uniform(0.1, 0.4)) & rng.happens(0.15)
+    blobs = (rng.field(size, (3, 6, 12)) > rng.uniform(0.5, 1.3)) & rng.happens(0.1)
+    return black_out_nodata(batch.rgb, batch.labels.masked_fill(frame | blobs, NODATA))
+
+
+def compose(batch: Batch, rng: BatchRng, paint: bool = True) -> Batch:
+    """Rearrange what the crops show. With `paint`, add made-up scars, which trade fit to the data for reach."""
+    batch = mosaic(batch, rng) if paint else mosaic(batch, rng, hidden_joins=0)
     donor = batch.rolled(3)
-    if restyle:
+    if paint:
         changed = _paint_scars(paste_landslides(batch, donor, rng.happens(0.2) & _has_fresh_scars(donor)), rng)
     else:
         changed = paste_landslides(batch, donor, rng.happens(0.08))
-    changed = _other_weather(_overgrow(Batch(_other_ground(changed, rng), changed.labels), rng), rng)
+    return _cut_by_nodata(batch.where(rng.happens(0.8), _overgrow(changed, rng)), rng)
+
+
+def photometric(batch: Batch, rng: BatchRng) -> Batch:
+    """Change how all but a few crops look: soil, season, weather, exposure, sharpness and compression."""
+    changed = _other_weather(Batch(_other_ground(batch, rng), batch.labels), rng)
     rgb = jitter_sharpness(jitter_colour(changed.rgb, changed.labels != NODATA, rng), rng)
     too_dark_to_tell = (soften(grey(rgb)) < 0.03) & (changed.labels == LANDSLIDE)
-    return batch.where(
-        rng.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, BACKGROUND))
-    )
+    rgb = underexpose(jpeg_artefacts(rgb, rng, 0.15), rng, 0.06, 0.3)
+    return batch.where(rng.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, UNMAPPED)))

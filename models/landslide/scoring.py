@@ -14,8 +14,8 @@ from .network import Segmenter
 from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile
 
 
-def segmentation_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    return mask_loss(logits, labels == LANDSLIDE, labels < UNMAPPED)
+def segmentation_loss(logits: torch.Tensor, labels: torch.Tensor, miss_cost: float = 1.0) -> torch.Tensor:
+    return mask_loss(logits, labels == LANDSLIDE, labels < UNMAPPED, miss_cost)
 
 
 def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:

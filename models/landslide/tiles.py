@@ -12,6 +12,8 @@ from ...core.anchors import MOST_GROWTH, nearest_anchor, zoom_to_anchor
 
 # Only the first two count in a loss. Unmapped ground is seen but has no label; nodata is black.
 BACKGROUND, LANDSLIDE, UNMAPPED, NODATA = range(4)
+# A tile that is shrunk further is mostly frame.
+_LEAST_ZOOM = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Tile:
     def at_anchors(self, anchors: Sequence[float]) -> list[Tile]:
         """This tile at its nearest anchor, and at each other one that it can reach."""
         nearest = nearest_anchor(self.gsd, anchors)
-        return [self.at_anchor(anchor) for anchor in anchors if anchor == nearest or self.gsd / anchor <= MOST_GROWTH]
+        reached = [anchor for anchor in anchors if _LEAST_ZOOM <= self.gsd / anchor <= MOST_GROWTH]
+        return [self.at_anchor(anchor) for anchor in sorted({nearest, *reached})]
 
 
 def holds(tiles: Iterable[Tile], label: int) -> bool:

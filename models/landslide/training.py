@@ -13,7 +13,7 @@ from torch import Tensor
 from ...core.progress import Progress
 from ..training.batch_rng import BatchRng
 from ..training.loop import Schedule, TrainingTask, fit
-from .augment import augment
+from .augment import compose, photometric
 from .mix_style import mixed_styles
 from .network import Segmenter
 from .sampler import Batch, CropSampler
@@ -22,7 +22,7 @@ from .tiles import Tile, TileGroup
 
 
 class Batches(TrainingTask[Segmenter]):
-    """Each step's disguised crops, from every tile at each anchor that it reaches."""
+    """Each step's augmented crops, from every tile at each anchor that it reaches."""
 
     def __init__(
         self, groups: Sequence[TileGroup], anchors: Sequence[float], schedule: Schedule, device: torch.device
@@ -34,19 +34,24 @@ class Batches(TrainingTask[Segmenter]):
         self._sampler = CropSampler(anchored, device, schedule.seed)
         self.schedule, self.device = schedule, device
 
-    def draw(self, step: int) -> Batch:
+    def draw(self, step: int) -> tuple[Batch, Batch]:
+        """Return the step's crops before and after their photometric changes."""
         rng = BatchRng(self.schedule.seed, step, self.schedule.batch, self.device)
         crops = self._sampler.draw(rng, self.schedule.crop, warp_share=0.7, zoom=1.6, mirror_share=0.3)
-        rgb, labels = augment(crops, rng, self.schedule.restyle)
-        return Batch(rgb.contiguous(memory_format=torch.channels_last), labels)
+        plain = compose(crops, rng, self.schedule.restyle)
+        rgb, labels = photometric(plain, rng)
+        return plain, Batch(rgb.contiguous(memory_format=torch.channels_last), labels)
 
     def pictures(self, step: int) -> Tensor:
-        return self.draw(step).rgb
+        return self.draw(step)[1].rgb
 
     def loss(self, network: Segmenter, step: int) -> Tensor:
-        batch, rng = self.draw(step), BatchRng(self.schedule.seed + 1, step, self.schedule.batch, self.device)
+        return self.batch_loss(network, self.draw(step)[1], step)
+
+    def batch_loss(self, network: Segmenter, batch: Batch, step: int) -> Tensor:
+        rng = BatchRng(self.schedule.seed + 1, step, self.schedule.batch, self.device)
         with mixed_styles(network, rng) if self.schedule.restyle else nullcontext():
-            return segmentation_loss(network(batch.rgb), batch.labels)
+            return segmentation_loss(network(batch.rgb), batch.labels, self.schedule.miss_cost)
 
 
 def train(

@@ -13,7 +13,7 @@ class BatchRng:
     """Seeded by (seed, step), so a resumed training draws what an unbroken one would."""
 
     def __init__(self, seed: int, step: int, count: int, device: torch.device) -> None:
-        self.count = count
+        self.step, self.count = step, count
         self.device = device
         self.generator = torch.Generator(device).manual_seed(seed * 1_000_003 + step)
 

@@ -29,6 +29,7 @@ class Schedule:
     head_rate: float
     seed: int = 0
     restyle: bool = True  # with painted examples, which trade fit to the data for reach beyond it
+    miss_cost: float = 1.0  # of a missed landslide pixel, in false ones
 
 
 class TrainingTask(ABC, Generic[Network]):
@@ -78,7 +79,7 @@ def fit(
     )
     first, best_score, best = 0, -1.0, copy_weights(network)
     if checkpoint and checkpoint.exists():
-        saved = load_file(checkpoint)
+        saved = load_file(checkpoint, backend="pread")  # Windows cannot replace a file that is mapped.
         learner.restore(saved)
         first, best_score, best = int(saved["done"]), float(saved["best_score"]), section(saved, "best")
         progress.log(f"Resuming from step {first} of {steps}.")

@@ -1,4 +1,4 @@
-"""The loss that both kinds of map are learnt with."""
+"""The segmentation loss that both hazards are learnt with."""
 
 from __future__ import annotations
 
@@ -6,11 +6,16 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def mask_loss(logits: Tensor, truth: Tensor, counted: Tensor) -> Tensor:
-    """BCE + Dice, pooled over the counted pixels of a batch."""
-    logits, truth, counted = logits.float(), (truth & counted).float(), counted.float()
-    entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted, reduction="sum")
-    predicted = logits.sigmoid() * counted
-    dice = 1 - (2 * (predicted * truth).sum() + 1) / (predicted.sum() + truth.sum() + 1)
-    # With nothing to find in the batch, Dice is near 1 whatever is predicted and its gradient is noise.
-    return entropy / counted.sum().clamp(min=1) + dice * truth.any()
+def mask_loss(logits: Tensor, truth: Tensor, weights: Tensor, miss_cost: float = 1.0) -> Tensor:
+    """Return BCE + Tversky loss, pooled over a batch's weighted pixels.
+
+    A missed pixel costs `miss_cost` times what a false one does. At 1, the Tversky term is Dice.
+    """
+    logits, truth, weights = logits.float(), truth.float(), weights.float()
+    costs = weights * (1 + (miss_cost - 1) * truth)
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, costs, reduction="sum")
+    predicted, wanted = logits.sigmoid() * weights, (truth * weights).sum()
+    size = 2 * (predicted.sum() + miss_cost * wanted) / (1 + miss_cost)
+    tversky = 1 - (2 * (predicted * truth).sum() + 1) / (size + 1)
+    # With nothing to find in the batch, the term is near 1 whatever is predicted and its gradient is noise.
+    return entropy / weights.sum().clamp(min=1) + tversky * (wanted > 0)

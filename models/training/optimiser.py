@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Generic, TypeVar
+import warnings
+from typing import Generic, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -30,28 +32,27 @@ class Learner(Generic[Network]):
         weight_decay: float = 0.01,
     ) -> None:
         self.network: Network = network.to(memory_format=torch.channels_last)
-        self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self._ema = AveragedModel(self.network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
+        self._ema.update_parameters(self.network)  # The first update only copies.
+        self.average = cast(Network, self._ema.module.eval().requires_grad_(False))
         encoder = [weight for name, weight in network.named_parameters() if "encoder" in name.split(".")]
         head = [weight for name, weight in network.named_parameters() if "encoder" not in name.split(".")]
-        self.optimiser = torch.optim.AdamW(
-            [{"params": encoder}, {"params": head}], weight_decay=weight_decay, fused=True
-        )
-        self._rates = (encoder_rate, head_rate)
-        self._steps, self._warm_up, self._decay = steps, warm_up, decay
-        self._live, self._averaged = (
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
-            for each in (self.network, self.average)
+        groups = [{"params": encoder, "lr": encoder_rate}, {"params": head, "lr": head_rate}]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True)
+        self._schedule = LambdaLR(
+            self.optimiser, lambda step: min((step + 1) / (warm_up + 1), (steps - step) / max(1, steps - warm_up))
         )
 
     def step(self, loss: Tensor, step: int) -> None:
-        schedule = min((step + 1) / (self._warm_up + 1), (self._steps - step) / max(1, self._steps - self._warm_up))
-        for group, rate in zip(self.optimiser.param_groups, self._rates):
-            group["lr"] = rate * schedule
+        """Take the schedule's step number `step`. A resumed run, or one with no labels yet, skips some."""
+        with warnings.catch_warnings(action="ignore"):  # torch expects a schedule to follow the optimiser.
+            self._schedule.last_epoch = step - 1
+            self._schedule.step()
         self.optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         self.optimiser.step()
-        torch._foreach_lerp_(self._averaged, self._live, 1 - self._decay)
+        self._ema.update_parameters(self.network)
 
     def state(self) -> dict[str, Tensor]:
         """Everything that a resumed run needs, flat, so that it can be stored without pickle."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -19,7 +21,7 @@ def soften(image: Tensor) -> Tensor:
 
 def earth_colour(rng: BatchRng, least_warmth: float) -> Tensor:
     """A tint of about unit brightness, from blue-grey rock to red soil."""
-    warmth = rng.uniform(least_warmth, 0.3)
+    warmth = rng.uniform(least_warmth, 0.36)
     return torch.cat([1 + warmth, 1 + rng.uniform(-0.06, 0.05), 1 - warmth], 1)
 
 
@@ -54,6 +56,35 @@ def jitter_sharpness(rgb: Tensor, rng: BatchRng) -> Tensor:
     rgb = torch.where(kind > 0.82, torch.lerp(soft, soften(coarse), rng.uniform(0, 1.4).clamp(max=1)), rgb)
     noise = rng.normal(1, *rgb.shape[2:]) * rng.happens(0.3) * rng.uniform(0, 0.025)
     return (rgb + noise).clamp(0, 1)
+
+
+def jpeg_artefacts(rgb: Tensor, rng: BatchRng, share: float) -> Tensor:
+    """Compress `share` of the pictures much as JPEG does, at qualities from about 25 to 85. Sides divide by 16."""
+    order = torch.arange(8, device=rgb.device)
+    cosines = torch.cos((order + 0.5) * order[:, None] * (math.pi / 8)) * torch.where(order > 0, 0.5, 8**-0.5)[:, None]
+    frequency = (order[:, None] + order).view(8, 1, 8)
+    coarseness = rng.factor(0.3, 2)[..., None, None] / 255
+
+    def quantise(planes: Tensor, steps: Tensor) -> Tensor:
+        blocks = planes.unflatten(3, (-1, 8)).unflatten(2, (-1, 8))
+        spectrum = torch.einsum("ui,ncyixj,vj->ncyuxv", cosines, blocks, cosines)
+        spectrum = (spectrum / steps).round() * steps
+        return torch.einsum("ui,ncyuxv,vj->ncyixj", cosines, spectrum, cosines).reshape(planes.shape)
+
+    # A scene's compression blocks lie anywhere under the network's grid.
+    phase = (rng.step % 16, rng.step // 16 % 16)
+    moved = rgb.roll(phase, (2, 3))
+    light = grey(moved)
+    with torch.autocast(rgb.device.type, enabled=False):
+        colour = quantise(functional.avg_pool2d(moved - light, 2), (14 + 18 * frequency).clamp(max=99) * coarseness)
+        light = quantise(light, (8 + 7 * frequency) * coarseness)
+    compressed = light + functional.interpolate(colour - grey(colour), scale_factor=2.0, mode="bilinear")
+    return torch.where(rng.happens(share), compressed.roll((-phase[0], -phase[1]), (2, 3)).clamp(0, 1), rgb)
+
+
+def underexpose(rgb: Tensor, rng: BatchRng, share: float, darkest: float) -> Tensor:
+    """Darken `share` of the pictures, which leaves them few grey levels."""
+    return (rgb * torch.where(rng.happens(share), rng.factor(darkest, 0.6), 1.0) * 255).round() / 255
 
 
 def displaced(picture: Tensor, offsets: Tensor) -> Tensor:

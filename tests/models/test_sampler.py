@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from aftermap.models.landslide.augment import augment
+from aftermap.models.landslide.augment import compose, photometric
 from aftermap.models.landslide.sampler import CropSampler
 from aftermap.models.landslide.tiles import LANDSLIDE, NODATA, Tile, TileGroup
 from aftermap.models.training.batch_rng import BatchRng
@@ -27,10 +27,11 @@ def test_groups_get_their_share_whatever_their_size():
     assert sampler.draw(BatchRng(0, 0, 800, CPU), 8).rgb[:, 2].amax((1, 2)).mean() == pytest.approx(0.75, abs=0.05)
 
 
-def test_disguised_crops_are_pictures_with_black_nodata_that_repeat_under_a_seed():
+def test_augmented_crops_are_pictures_with_black_nodata_that_repeat_under_a_seed():
     sampler = CropSampler([TileGroup([tile(50, 50, 90)])], CPU, 0)
     first, again, other = (
-        augment(sampler.draw(rng, 64, 0.7, 1.6, 0.3), rng) for rng in (BatchRng(seed, 5, 64, CPU) for seed in (1, 1, 2))
+        photometric(compose(sampler.draw(rng, 64, 0.7, 1.6, 0.3), rng), rng)
+        for rng in (BatchRng(seed, 5, 64, CPU) for seed in (1, 1, 2))
     )
     assert torch.equal(first.rgb, again.rgb)
     assert not torch.equal(first.rgb, other.rgb)

@@ -1,4 +1,4 @@
-"""What differs between two dates when nothing has happened to the buildings."""
+"""Augmentation of pairs: other arrangements of buildings, and what differs between dates when nothing has happened."""
 
 from __future__ import annotations
 
@@ -7,63 +7,121 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...training.batch_rng import BatchRng
-from ...training.photometric import displaced, earth_colour, grey, jitter_colour, jitter_sharpness, plant_cover, soften
-from ..tiles import INTACT, NODATA, NUMBERS, SLIGHT, UNGRADED, UNMAPPED
-from .painting import paint_flood, paint_ruins, paint_torn_roofs
+from ...training.photometric import (
+    displaced,
+    earth_colour,
+    grey,
+    jitter_colour,
+    jitter_sharpness,
+    jpeg_artefacts,
+    plant_cover,
+    soften,
+    underexpose,
+)
+from ..tiles import DESTROYED, GROUND, INTACT, NODATA, SLIGHT, UNGRADED, UNHARMED, UNMAPPED
+from .painting import paint_flood, paint_ruins, paint_torn_roofs, spread_mask
 from .sampler import PairBatch
+
+
+def _anywhere(mask: Tensor) -> Tensor:
+    return mask.flatten(1).any(1).view(-1, 1, 1, 1)
 
 
 def _nothing_happened(batch: PairBatch, rng: BatchRng) -> PairBatch:
     """One date twice, also the later one with its ruins, or an intact place backwards in time."""
-    buildings, harmed = batch.kinds >= UNGRADED, batch.kinds >= SLIGHT
-    intact = batch.kinds.masked_fill(buildings, INTACT)
-    # The outlines were drawn on the earlier date, and do not teach what a building looks like on the later one.
-    later = intact.masked_fill(batch.kinds < NODATA, UNMAPPED)
+    intact = batch.kinds.masked_fill(batch.kinds >= UNGRADED, INTACT).masked_fill(batch.kinds == UNMAPPED, UNHARMED)
     kind = rng.uniform()
-    backwards = (kind > 0.85) & ~harmed.any(3, keepdim=True).any(2, keepdim=True)
-    batch = batch.where(backwards, PairBatch(batch.after, batch.before, later, batch.numbers))
-    batch = batch.where(kind < 0.1, PairBatch(batch.after, batch.after, later, batch.numbers))
-    return batch.where(kind < 0.04, PairBatch(batch.before, batch.before, batch.kinds, batch.numbers))
+    backwards = (kind > 0.75) & ~_anywhere((batch.kinds >= SLIGHT) | (batch.kinds == UNMAPPED))
+    batch = batch.where(backwards, batch._replace(before=batch.after, after=batch.before))
+    batch = batch.where(kind < 0.06, batch._replace(after=batch.before, kinds=intact))
+    return batch.where((kind > 0.06) & (kind < 0.1), batch._replace(before=batch.after, same_date=~batch.same_date))
 
 
 def _transplant(batch: PairBatch, rng: BatchRng) -> PairBatch:
     """Patches of another crop, so that a building's grade cannot be guessed from its neighbours'."""
-    size = batch.before.shape[-1]
-    donor = PairBatch(*(part.roll(1, 0) for part in batch))
-    donor = donor._replace(numbers=torch.where(donor.numbers > 0, (donor.numbers + 511) % (NUMBERS - 1) + 1, 0))
-    patches = (rng.field(size, (3, 6)) > 0.3) & rng.happens(0.3) & (donor.kinds != NODATA)
+    donor = batch.donor(1)
+    patches = (rng.field(batch.before.shape[-1], (3, 6)) > 0.3) & rng.happens(0.25) & (donor.kinds != NODATA)
     return batch.where(patches, donor)
 
 
-def _other_day(rgb: Tensor, seen: Tensor, rng: BatchRng) -> Tensor:
-    """Season, cloud shadow, haze and sensor."""
-    size = rgb.shape[-1]
-    dry = grey(rgb) * earth_colour(rng, 0.05) * rng.factor(0.85, 1.3)
-    rgb = torch.lerp(rgb, dry, plant_cover(soften(rgb)) * rng.happens(0.15) * rng.uniform(0.3, 0.9))
-    sky = rng.field(size, (3, 6, 12))
-    rgb = rgb * (1 - ((sky - 0.3) * 3).clamp(0, 1) * rng.happens(0.1) * rng.uniform(0.2, 0.6))
-    haze = (rng.happens(0.2) * rng.uniform(0, 0.45) * (1 + 0.3 * sky)).clamp(0, 0.65)
-    rgb = torch.lerp(rgb, rng.uniform(0.45, 0.9) * rng.factor(0.92, 1.08, 3), haze)
-    rgb = torch.where(rng.happens(0.7), jitter_colour(rgb, seen, rng, 0.8), rgb)
-    # The labelled imagery is soft, and an aircraft's or a drone's is not.
-    crisp = rgb + (rgb - soften(soften(rgb))) * rng.happens(0.2) * rng.uniform(0.5, 3)
-    return torch.where(rng.happens(0.6), jitter_sharpness(crisp, rng), crisp).clamp(0, 1)
+def _crowd(batch: PairBatch, rng: BatchRng) -> PairBatch:
+    """The crop's own roofs again, between and against the others. Few labelled towns are built wall to wall."""
+    chosen = rng.happens(0.25)
+    for turns in (1, 2):
+        donor = PairBatch(*(part.rot90(turns, (2, 3)) for part in batch.donor(0)))
+        batch = batch.where(chosen & (donor.kinds >= UNGRADED) & (batch.kinds == GROUND), donor)
+    return batch
 
 
-def augment(batch: PairBatch, rng: BatchRng, paint: bool) -> PairBatch:
+def _paste_ruins(batch: PairBatch, rng: BatchRng) -> PairBatch:
+    """Real ruins with their spill, in another town."""
+    donor = batch.donor(2)
+    cover = (spread_mask(donor.kinds == DESTROYED, 13) * 4).clamp(max=1) * (rng.happens(0.3) & (batch.kinds != NODATA))
+    cover = cover * ((donor.kinds != NODATA) & (donor.same_date == batch.same_date))
+    return batch.where(cover > 0.5, donor)._replace(
+        before=torch.lerp(batch.before, donor.before, cover), after=torch.lerp(batch.after, donor.after, cover)
+    )
+
+
+def compose(batch: PairBatch, rng: BatchRng, paint: bool) -> PairBatch:
+    """Rearrange what the crops show. With `paint`, add made-up damage."""
     size = batch.before.shape[-1]
     batch = _nothing_happened(batch, rng)
     if paint:
-        batch = paint_flood(paint_torn_roofs(paint_ruins(batch, rng, 0.12), rng, 0.14), rng, 0.16)
+        painted = paint_flood(paint_torn_roofs(paint_ruins(_crowd(batch, rng), rng, 0.08), rng, 0.12), rng, 0.12)
+        batch = _paste_ruins(painted.where(batch.same_date, batch), rng)
     batch = _transplant(batch, rng)
     # What alignment leaves: roofs lean differently from another viewpoint.
-    lean = torch.cat([rng.field(size, (4, 8)) for _ in range(2)], 1) * rng.uniform(0, 1.2)
-    after = displaced(batch.after, lean + rng.normal(2, 1, 1) * rng.uniform(0, 3.5))
+    lean = torch.cat([rng.field(size, (4, 8)) for _ in range(2)], 1) * rng.uniform(0, 1.5)
+    offsets = lean + rng.normal(2, 1, 1) * rng.uniform(0, 3.5)
+    # Crops of even place train the finder on the earlier date and the rest on the later, so that date stays put.
+    finds_before = (torch.arange(rng.count, device=rng.device) % 2 == 0).view(-1, 1, 1, 1)
     # Interpolation blurs, which must not be a sign of which date this is.
-    before = displaced(batch.before, rng.uniform(-0.5, 0.5, 2).expand_as(lean) * rng.happens(0.5))
+    nudge = rng.uniform(-0.5, 0.5, 2).expand_as(lean) * rng.happens(0.5)
+    before = displaced(batch.before, torch.where(finds_before, nudge, offsets))
+    after = displaced(batch.after, torch.where(finds_before, offsets, nudge))
     gap = functional.interpolate(rng.normal(1, 3, 3), size, mode="bilinear") > 0.9
     kinds = batch.kinds.masked_fill(gap & rng.happens(0.1), NODATA)
     seen = kinds != NODATA
-    return PairBatch(
-        _other_day(before, seen, rng) * seen, _other_day(after, seen, rng) * seen, kinds, batch.numbers * seen
+    return PairBatch(before * seen, after * seen, kinds, batch.numbers * seen, batch.same_date)
+
+
+def _cast_shadows(rgb: Tensor, buildings: Tensor, rng: BatchRng) -> Tensor:
+    """A low sun behind the outlined buildings."""
+    size = rgb.shape[-1]
+    shadow, reach = buildings.float(), rng.normal(2, 1, 1).expand(-1, -1, size, size) * rng.uniform(2, 7)
+    for stretch in (1, 2):
+        shadow = torch.maximum(shadow, displaced(shadow, reach * stretch))
+    depth = rng.happens(0.12) * rng.uniform(0.4, 0.8) * torch.cat([rng.uniform(1, 1.05), rng.uniform(0.9, 1, 2)], 1)
+    return rgb * (1 - depth * soften(shadow * ~buildings))
+
+
+def _other_day(rgb: Tensor, kinds: Tensor, rng: BatchRng) -> Tensor:
+    """Season, sun, cloud shadow, haze, sensor and compression."""
+    size, seen = rgb.shape[-1], kinds != NODATA
+    dry = grey(rgb) * earth_colour(rng, 0.05) * rng.factor(0.85, 1.3)
+    rgb = torch.lerp(rgb, dry, plant_cover(soften(rgb)) * rng.happens(0.15) * rng.uniform(0.3, 0.9))
+    sky = rng.field(size, (3, 6, 12))
+    rgb = _cast_shadows(rgb, kinds >= UNGRADED, rng)
+    rgb = rgb * (1 - ((sky - 0.3) * 3).clamp(0, 1) * rng.happens(0.1) * rng.uniform(0.2, 0.6))
+    haze = (rng.happens(0.2) * rng.uniform(0, 0.55) * (1 + 0.3 * sky)).clamp(0, 0.7)
+    rgb = torch.lerp(rgb, rng.uniform(0.45, 0.9) * rng.factor(0.92, 1.08, 3), haze)
+    rgb = torch.where(rng.happens(0.7), jitter_colour(rgb, seen, rng, 0.8), rgb)
+    rgb = torch.where(rng.happens(0.06), grey(rgb * rng.factor(0.8, 1.25, 3)), rgb)
+    # The labelled imagery is soft, and an aircraft's or a drone's is not.
+    crisp = rgb + (rgb - soften(soften(rgb))) * rng.happens(0.2) * rng.uniform(0.5, 3)
+    rgb = torch.where(rng.happens(0.55), jitter_sharpness(crisp, rng), crisp).clamp(0, 1)
+    return underexpose(jpeg_artefacts(rgb, rng, 0.3), rng, 0.08, 0.12) * seen
+
+
+def photometric(batch: PairBatch, rng: BatchRng) -> PairBatch:
+    """Change how each date looks, apart from the other."""
+    after = _other_day(batch.after, batch.kinds, rng)
+    # Coarse pixels that were enlarged show no damage, and must not be taken for some.
+    blurred = rng.happens(0.02)
+    coarse = functional.interpolate(functional.avg_pool2d(after, 8), scale_factor=8.0, mode="bilinear")
+    return batch._replace(
+        before=_other_day(batch.before, batch.kinds, rng),
+        after=torch.where(blurred, coarse * (batch.kinds != NODATA), after),
+        kinds=batch.kinds.masked_fill(blurred & (batch.kinds >= SLIGHT), UNGRADED),
     )

@@ -16,7 +16,8 @@ from ..tiles import DAMAGED, DESTROYED, INTACT, SLIGHT, UNGRADED
 from .sampler import PairBatch
 
 
-def _spread(mask: Tensor, side: int) -> Tensor:
+def spread_mask(mask: Tensor, side: int) -> Tensor:
+    """Return the share of a square around each pixel that the mask covers."""
     across = functional.avg_pool2d(mask.float(), (1, side), 1, (0, side // 2))
     return functional.avg_pool2d(across, (side, 1), 1, (side // 2, 0))
 
@@ -37,8 +38,8 @@ def paint_ruins(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch:
     struck = (batch.kinds == INTACT) & (batch.by_building(rng) < rng.uniform(0.1, 0.9)) & rng.happens(share)
     fallen = struck & (batch.by_building(rng) < rng.uniform(0.2, 0.8))
     ragged = rng.field(size, (size // 16, size // 8))
-    heaps = (_spread(fallen, 9) * (3 + ragged) - 0.3).clamp(0, 1)
-    holes = ((ragged - 0.1) * 4).clamp(0, 1) * _spread(struck, 3)
+    heaps = (spread_mask(fallen, 9) * (3 + ragged) - 0.3).clamp(0, 1)
+    holes = ((ragged - 0.1) * 4).clamp(0, 1) * spread_mask(struck, 3)
     cover = torch.maximum(heaps, holes)
     # Wind and waves strew debris between the houses too, which must not count against an intact one.
     strewn = ((ragged - rng.uniform(0.5, 2.5)) * 2).clamp(0, 1) * (batch.kinds < UNGRADED) * rng.happens(0.4)
@@ -55,11 +56,11 @@ def paint_flood(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch:
     level = grey(smooth).mean((2, 3), keepdim=True) + 0.02
     light = grey(smooth) / level
     # In a leafy town the water shows only in the gaps, which are the bright places that are not green.
-    openness = _spread(light.clamp(max=1.4) - 0.5 * plant_cover(smooth), 5)
+    openness = spread_mask(light.clamp(max=1.4) - 0.5 * plant_cover(smooth), 5)
     spread, mean = torch.std_mean(openness, (2, 3), keepdim=True)
     open_ground = ((openness - mean) / (spread + 0.01) + rng.uniform(-0.3, 1.2)) * 2
     # Outlines fit the later date's roofs only roughly, and a shore that followed them would give the painting away.
-    roofs = _spread(batch.kinds >= UNGRADED, 7) * (2.2 + 0.7 * rng.field(size, (size // 16, size // 8)))
+    roofs = spread_mask(batch.kinds >= UNGRADED, 7) * (2.2 + 0.7 * rng.field(size, (size // 16, size // 8)))
     cover = soften((depth * 4).clamp(0, 1) * open_ground.clamp(0, 1) * (1 - roofs).clamp(0, 1))
     tint = torch.cat([rng.uniform(0.9, 1.2), rng.uniform(1, 1.1), rng.uniform(0.7, 0.95)], 1)
     water = level * rng.factor(0.55, 1.6) * tint * light.clamp(0.2, 1) ** rng.uniform(0, 0.6)
@@ -75,7 +76,7 @@ def paint_torn_roofs(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch
     size = batch.after.shape[-1]
     torn = (batch.kinds == INTACT) & (batch.by_building(rng) < rng.uniform(0.1, 0.7)) & rng.happens(share)
     ragged = rng.field(size, (size // 12, size // 6, size // 3))
-    cover = soften(((ragged + batch.by_building(rng) - 0.7) * 3).clamp(0, 1) * (_spread(torn, 5) > 0.7))
+    cover = soften(((ragged + batch.by_building(rng) - 0.7) * 3).clamp(0, 1) * (spread_mask(torn, 5) > 0.7))
     level = grey(batch.after).mean((2, 3), keepdim=True) + 0.05
     boards = level * earth_colour(rng, 0) * (0.3 + 2 * batch.by_building(rng))
     tarpaulin = level * torch.cat([rng.uniform(0.5, 1), rng.uniform(1, 1.4), rng.uniform(1.4, 2.1)], 1)

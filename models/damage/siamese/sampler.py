@@ -21,6 +21,7 @@ class PairBatch(NamedTuple):
     after: Tensor
     kinds: Tensor
     numbers: Tensor
+    same_date: Tensor  # both pictures are the later one, so its ruins are no change
 
     @property
     def pair(self) -> Tensor:
@@ -29,6 +30,11 @@ class PairBatch(NamedTuple):
     def where(self, mask: Tensor, other: PairBatch) -> PairBatch:
         """`other` inside the mask, this batch outside it."""
         return PairBatch(*(torch.where(mask, theirs, ours) for ours, theirs in zip(self, other)))
+
+    def donor(self, offset: int) -> PairBatch:
+        """Return the crops in another order, with building numbers that differ from this batch's."""
+        moved = PairBatch(*(part.roll(offset, 0) for part in self))
+        return moved._replace(numbers=torch.where(moved.numbers > 0, (moved.numbers + 337) % (NUMBERS - 1) + 1, 0))
 
     def by_building(self, rng: BatchRng) -> Tensor:
         """A random number from 0 to 1 for each building, on all of its pixels."""
@@ -43,9 +49,11 @@ class PairSampler:
         for group in groups:
             count = CENTRES * group.share / sum(other.share for other in groups)
             kinds = [tile.kinds for tile in group.tiles]
-            for least, share in ((DESTROYED, 0.1), (SLIGHT, 0.25), (INTACT, 0.35), (UNGRADED, 0.15)):
+            drawn = 0
+            for least, share in ((DESTROYED, 0.1), (SLIGHT, 0.2), (INTACT, 0.25), (UNGRADED, 0.15)):
                 centres.append(draw_centres([each >= least for each in kinds], len(tiles), round(count * share), rng))
-            centres.append(draw_centres([each != NODATA for each in kinds], len(tiles), round(count * 0.15), rng))
+                drawn += len(centres[-1])
+            centres.append(draw_centres([each != NODATA for each in kinds], len(tiles), int(count) - drawn, rng))
             tiles += group.tiles
         self._cutter = CropCutter(
             [tile.pair for tile in tiles], [tile.labels for tile in tiles], np.concatenate(centres), device
@@ -54,4 +62,4 @@ class PairSampler:
     def draw(self, rng: BatchRng, size: int, mirror_share: float = 0.6) -> PairBatch:
         pair, labels, outside = self._cutter.cut(rng, size, warp_share=0.7, zoom=1.35, mirror_share=mirror_share)
         codes = (labels[:, :1].long() + 256 * labels[:, 1:].long()).masked_fill(outside, NODATA)
-        return PairBatch(pair[:, :3], pair[:, 3:], codes % KINDS, codes // KINDS)
+        return PairBatch(pair[:, :3], pair[:, 3:], codes % KINDS, codes // KINDS, torch.zeros_like(outside))

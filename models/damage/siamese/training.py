@@ -1,4 +1,4 @@
-"""What the pair network learns from."""
+"""The Siamese network's losses, and the crops that it learns from."""
 
 from __future__ import annotations
 
@@ -11,41 +11,70 @@ from torch.nn import functional
 from ...training.batch_rng import BatchRng
 from ...training.loop import Schedule, TrainingTask
 from ...training.losses import mask_loss
-from ..tiles import DESTROYED, GROUND, INTACT, NODATA, NUMBERS, SLIGHT, UNGRADED, UNMAPPED, PairGroup
-from .augment import augment
-from .network import PairLogits, PairNetwork
+from ..tiles import DESTROYED, GROUND, INTACT, NUMBERS, SLIGHT, UNGRADED, UNHARMED, UNMAPPED, PairGroup
+from .augment import compose, photometric
+from .network import Heads, PairNetwork
+from .painting import spread_mask
 from .sampler import PairBatch, PairSampler
 
 RIM = 2  # pixels
+_SEAM_WEIGHT = 5
 
 
 def roof_loss(logits: Tensor, batch: PairBatch) -> Tensor:
-    """The second output leaves out each building's rim, which is what parts touching roofs."""
+    """Return the loss on roofs and on their cores. A core leaves out the rim, which is what parts touching roofs."""
     logits, numbers = functional.interpolate(logits, scale_factor=2.0, mode="bilinear"), batch.numbers.float()
-    highest, lowest = (sign * functional.max_pool2d(sign * numbers, 2 * RIM + 1, 1, RIM) for sign in (1, -1))
-    buildings = batch.kinds >= UNGRADED
+
+    def highest(values: Tensor) -> Tensor:
+        return functional.max_pool2d(values, 2 * RIM + 1, 1, RIM)
+
+    buildings, top = batch.kinds >= UNGRADED, highest(numbers)
+    cores = buildings & (top == -highest(-numbers))
+    seams = top > -highest(-numbers.masked_fill(numbers == 0, NUMBERS))
     # With no ground to set them against, buildings alone would teach that everything is one.
     mapped = (batch.kinds == GROUND).flatten(1).any(1).view(-1, 1, 1, 1)
-    counted = mapped & (batch.kinds != UNMAPPED) & (batch.kinds != NODATA)
+    counted = mapped & (buildings | (batch.kinds == GROUND))
     return mask_loss(logits[:, :1], buildings, counted) + mask_loss(
-        logits[:, 1:], buildings & (highest == lowest), counted
+        logits[:, 1:], cores, counted * (1 + (_SEAM_WEIGHT - 1) * seams)
     )
 
 
-def damage_loss(logits: Tensor, batch: PairBatch) -> Tensor:
-    """Mostly on each building's mean logit, as it is graded; a little on each pixel, for ill-fitting footprints."""
-    logits = functional.interpolate(logits.float(), scale_factor=2.0, mode="bilinear").flatten(2)
-    kinds, numbers = (part[..., ::2, ::2].flatten(2) for part in (batch.kinds, batch.numbers))
-    graded = (kinds >= INTACT).float()
+def damage_loss(logits: Tensor, kinds: Tensor, numbers: Tensor) -> Tensor:
+    """Return the loss on the damaged and destroyed logits.
+
+    It is mostly on each building's mean logit, as it is graded. The rest is on pixels: for ill-fitting footprints,
+    for ground that is known to be unharmed but has no outlines, and so that rubble can be mapped with no outline.
+    """
+    kinds, numbers = (part[..., ::2, ::2] for part in (kinds, numbers))
+    logits = functional.interpolate(logits.float(), kinds.shape[2:], mode="bilinear")
+    graded, unharmed = kinds >= INTACT, kinds == UNHARMED
     truth = torch.cat([kinds >= SLIGHT, kinds == DESTROYED], 1).float()
-    by_pixel = functional.binary_cross_entropy_with_logits(logits, truth, graded, reduction="sum")
-    values = torch.cat([logits, truth, torch.ones_like(graded)], 1) * graded
-    sums = values.new_zeros(*values.shape[:2], NUMBERS).scatter_add(2, numbers.expand_as(values), values)
+    clear_ground = (kinds == GROUND) & (spread_mask(kinds >= SLIGHT, 25) == 0)
+    rubble = mask_loss(logits[:, 1:], truth[:, 1:], graded | unharmed | clear_ground)
+    by_pixel = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+
+    values = (torch.cat([logits, truth, torch.ones_like(graded)], 1) * graded).flatten(2)
+    sums = values.new_zeros(*values.shape[:2], NUMBERS).scatter_add(2, numbers.flatten(2).expand_as(values), values)
     means = sums[:, :4] / sums[:, 4:].clamp(min=1)
-    # A shed counts nearly as much as a warehouse, but a sliver at the crop's edge does not.
+    # A shed counts nearly as much as a warehouse, but a sliver at the crop's edge does not. A crowded crop does not
+    # drown one with a few ruins.
     weights = (sums[:, 4:].detach() / 40).clamp(max=1)
+    weights = weights / (weights.sum(2, keepdim=True) + 8)
     by_building = functional.binary_cross_entropy_with_logits(means[:, :2], means[:, 2:], weights, reduction="sum")
-    return by_building / weights.sum().clamp(min=1) + 0.3 * by_pixel / graded.sum().clamp(min=1)
+    return (
+        2 * by_building / len(logits)
+        + 3 * (by_pixel * unharmed).mean()
+        + 0.3 * (by_pixel * graded).sum() / graded.sum().clamp(min=1)
+        + 0.3 * rubble
+    )
+
+
+def heads_loss(heads: Heads, batch: PairBatch) -> Tensor:
+    """Return the loss on every head of the network."""
+    unchanged = batch.kinds.masked_fill(batch.kinds >= UNGRADED, INTACT).masked_fill(batch.kinds == UNMAPPED, UNHARMED)
+    changes = torch.where(batch.same_date, unchanged, batch.kinds)
+    loss = roof_loss(heads.roofs, batch) + damage_loss(heads.compared.logits, changes, batch.numbers)
+    return loss + damage_loss(heads.after_only.logits, batch.kinds, batch.numbers) if heads.after_only else loss
 
 
 class PairTask(TrainingTask[PairNetwork]):
@@ -53,14 +82,15 @@ class PairTask(TrainingTask[PairNetwork]):
         self._sampler = PairSampler(groups, device, schedule.seed)
         self.schedule, self.device = schedule, device
 
-    def draw(self, step: int) -> PairBatch:
+    def draw(self, step: int) -> tuple[PairBatch, PairBatch]:
+        """Return the step's crops before and after their photometric changes."""
         rng = BatchRng(self.schedule.seed, step, self.schedule.batch, self.device)
-        return augment(self._sampler.draw(rng, self.schedule.crop), rng, self.schedule.restyle)
+        plain = compose(self._sampler.draw(rng, self.schedule.crop), rng, self.schedule.restyle)
+        return plain, photometric(plain, rng)
 
     def pictures(self, step: int) -> Tensor:
-        return self.draw(step).pair
+        return self.draw(step)[1].pair
 
     def loss(self, network: PairNetwork, step: int) -> Tensor:
-        batch = self.draw(step)
-        logits: PairLogits = network(batch.pair)
-        return roof_loss(logits.roofs, batch) + damage_loss(logits.damage, batch)
+        batch = self.draw(step)[1]
+        return heads_loss(network.heads(batch.pair), batch)

@@ -1,0 +1,18 @@
+"""The command line that the recipes share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+from .distillation import TEACHER
+
+
+def recipe_parser(description: str | None, recipes: Iterable[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tiles", type=Path, help="the folder that recipes.prepare wrote")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--recipe", choices=list(recipes), default="bundled")
+    parser.add_argument("--teacher", default=TEACHER, help="DINOv2-small's name or folder")
+    return parser

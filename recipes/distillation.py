@@ -1,0 +1,55 @@
+"""DINOv2 as a teacher (Oquab et al. 2023, arXiv:2304.07193). Its features hold up on imagery that ours never saw."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional
+
+TEACHER = "facebook/dinov2-small"
+CREDIT = "Distilled from DINOv2-small: Oquab et al. 2023, arXiv:2304.07193 (Apache 2.0)"
+WIDTH = 384
+# The last layers know more of objects and less of texture.
+_LAYERS = 9
+
+
+class Teacher:
+    def __init__(self, name: str, device: torch.device) -> None:
+        model: Any = transformers.AutoModel.from_pretrained(name, num_hidden_layers=_LAYERS)  # nosec B615
+        self._model = model.to(device, torch.bfloat16 if device.type == "cuda" else torch.float32).eval()
+        self._mean, self._std = (
+            torch.tensor(each, device=device).view(1, 3, 1, 1)
+            for each in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        )
+
+    @torch.no_grad()
+    def __call__(self, rgb: Tensor, stride: int) -> Tensor:
+        """Return a map of features, one for each `stride` pixels, standardised over the batch."""
+        cells = rgb.shape[-1] // stride
+        pixels = functional.interpolate(rgb, cells * self._model.config.patch_size, mode="bicubic")
+        with torch.autocast(rgb.device.type, enabled=False):
+            pixels = ((pixels - self._mean) / self._std).to(self._model.dtype)
+            tokens = self._model(pixels).last_hidden_state[:, 1:].float()
+        spread, mean = torch.std_mean(tokens, (0, 1))
+        return ((tokens - mean) / spread).unflatten(1, (cells, cells)).permute(0, 3, 1, 2)
+
+
+class Student(nn.Module):
+    """A network with the layers that only its training needs."""
+
+    def __init__(self, network: Any, channels: int) -> None:
+        super().__init__()
+        self.network = network
+        self.projection = nn.Sequential(nn.Conv2d(channels, WIDTH, 1), nn.GELU(), nn.Conv2d(WIDTH, WIDTH, 1))
+
+    def forward(self, pictures: Tensor) -> Any:
+        return self.network(pictures)
+
+    def feature_loss(self, features: Tensor, taught: Tensor, seen: Tensor) -> Tensor:
+        """Return the mean cosine distance from the teacher's features, where there is imagery."""
+        weights = functional.adaptive_avg_pool2d(seen.float(), taught.shape[-1])[:, 0]
+        distances = 1 - functional.cosine_similarity(self.projection(features).float(), taught)
+        return (distances * weights).sum() / weights.sum().clamp(min=1)
