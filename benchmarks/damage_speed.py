@@ -15,8 +15,8 @@ import torch
 import transformers
 
 from ..core.progress import Progress
+from ..engine.damage.config import PipelineConfig, split_list
 from ..engine.damage.pair import Pair
-from ..engine.damage.plan import Plan, split_list
 from ..engine.raster.scene import Scene
 from ..engine.vector.layers import read_layer
 from ..models.damage.ubdd.foundation import crop_around, open_pretrained
@@ -33,16 +33,16 @@ def paper_loop_seconds(tile: XbdPair, result: str) -> tuple[float, float]:
 
     The boxes are given free. The second figure leaves out the time spent embedding the same prompts again.
     """
-    plan = Plan()
+    config = PipelineConfig()
     with Scene(str(tile.pre)) as before, Scene(str(tile.post)) as after:
         pair = Pair(before, after, before.gsd, align=False)
         pixels, found = pair.read(pair.grid.box, Progress()), read_layer(result, "buildings")
         boxes = shapely.bounds(pair.to_grid(found.geometries, found.crs)).tolist()
     sam, sam_processor = open_pretrained(
-        transformers.SamModel, locate(plan.segmenter, Progress()), "SAM", ("sam",), "cpu"
+        transformers.SamModel, locate(config.segmenter, Progress()), "SAM", ("sam",), "cpu"
     )
-    language = VisionLanguage(locate(plan.vision_language, Progress()), "cpu")
-    tokens = language.tokens(split_list(f"{plan.intact_prompts}; {plan.damaged_prompts}", "prompts"))
+    language = VisionLanguage(locate(config.vision_language, Progress()), "cpu")
+    tokens = language.tokens(split_list(f"{config.intact_prompts}; {config.damaged_prompts}", "prompts"))
     on_text, start = 0.0, time.perf_counter()
     with torch.inference_mode():
         inputs = sam_processor(pixels.before, input_boxes=[boxes], return_tensors="pt")
@@ -51,7 +51,7 @@ def paper_loop_seconds(tile: XbdPair, result: str) -> tuple[float, float]:
             masks = sam(image_embeddings=embedding, input_boxes=prompt, multimask_output=False).pred_masks
             sam_processor.post_process_masks(masks, inputs["original_sizes"], inputs["reshaped_input_sizes"])
             for rgb in (pixels.before, pixels.after):
-                crop = language.processor(images=crop_around(rgb, box, MARGIN, plan.crop), return_tensors="pt")
+                crop = language.processor(images=crop_around(rgb, box, MARGIN, config.crop), return_tensors="pt")
                 language.model.get_image_features(**crop)
                 on_text += median_seconds(partial(language.model.get_text_features, **tokens), repeats=1)
     seconds = time.perf_counter() - start

@@ -45,7 +45,7 @@ def print_adaptation(network: Segmenter) -> None:
     preset = replace(paper, epochs=1, steps=_TIMED_STEPS + 30, warm_up=0)
     clock = Progress(on_percent=lambda _: times.append(time.perf_counter()))
     (epoch,) = self_train(network.cuda(), AdaptationData(target, 1, source), preset, "loc", 0, clock)
-    if epoch.rule.boundary is None:
+    if epoch.rule.threshold_logit is None:
         raise RuntimeError("The teacher gave no labels, so the steps were not whole ones.")
     step = (times[-1] - times[-1 - _TIMED_STEPS]) / _TIMED_STEPS
     print(

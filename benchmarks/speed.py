@@ -25,8 +25,8 @@ from affine import Affine
 from ..core.jobs.landslides import MapOptions
 from ..core.model_card import LIGHT_UNET, ModelCard
 from ..core.progress import Progress
+from ..engine.landslides.inference import Inference
 from ..engine.landslides.mapping import map_landslides
-from ..engine.landslides.scene_mapper import Method
 from ..models.landslide.network import Segmenter, save_segmenter
 from ..models.landslide.tiles import Tile, TileGroup
 from ..models.landslide.training import Batches
@@ -64,10 +64,10 @@ def process_seconds(*arguments: object) -> float:
 def seconds_without_network(image: Path, scratch: Path) -> float:
     """The job again, with the network's answers played back from a first run."""
     options = MapOptions(input=str(image), output=str(scratch / "out.gpkg"), device="cpu")  # type: ignore[arg-type]
-    real_runner, answers = Method.runner, {}
+    real_runner, answers = Inference.runner, {}
 
-    def replaying(method: Method, progress: Progress) -> Any:
-        runner = real_runner(method, progress)
+    def replaying(inference: Inference) -> Any:
+        runner = real_runner(inference)
 
         def backend(windows: Sequence[np.ndarray]) -> Any:
             key = windows[0][::16, ::16].tobytes()
@@ -78,7 +78,7 @@ def seconds_without_network(image: Path, scratch: Path) -> float:
         backend.description = runner.description  # type: ignore[attr-defined]
         return replace(runner, backend=backend)  # type: ignore[arg-type]
 
-    with mock.patch.object(Method, "runner", replaying):
+    with mock.patch.object(Inference, "runner", replaying):
         map_landslides(options, Progress())
         return median_seconds(partial(map_landslides, options, Progress()))
 

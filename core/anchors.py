@@ -1,4 +1,4 @@
-"""GSD anchoring: show the network the ground at a scale that it was trained at."""
+"""GSD anchoring (SCALAR, section 2.2): show the network the ground at a scale that it was trained at."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ def nearest_anchor(gsd: float, anchors: Sequence[float]) -> float:
 
 
 def zoom_to_anchor(gsd: float, anchor: float) -> float:
-    """The factor on an image's width. Shrinking has no bound: centimetre imagery needs it."""
+    """Return the factor on an image's width. Shrinking has no bound: centimetre imagery needs it."""
     zoom = min(gsd / anchor, MOST_GROWTH)
     return 1.0 if abs(math.log(zoom)) < SAME_SCALE else zoom
 
 
 def anchors_for(source_gsds: Sequence[float]) -> list[float]:
-    """The sources' own GSDs, less those that training's random zoom already reaches from a finer one."""
+    """Return the sources' own GSDs, less those that training's random zoom already reaches from a finer one."""
     anchors: list[float] = []
     for gsd in sorted(source_gsds):
         if not anchors or gsd > 1.5 * anchors[-1]:

@@ -13,7 +13,7 @@ from ...core.progress import Progress
 from ...models.damage.ubdd.hub import locate
 from ...models.damage.ubdd.hub_models import folder_name
 from ..output.outputs import plan_outputs
-from .plan import split_list
+from .config import split_list
 
 _MODEL_FILES = ("config.json", "model.safetensors")
 

@@ -67,7 +67,7 @@ class Tally(NamedTuple):
 def evaluate_damage(
     options: EvaluateOptions, mapped_area: MappedArea, progress: Progress
 ) -> tuple[dict[str, Any], str]:
-    """The figures, and the report."""
+    """Compare graded buildings with a reference, and return the figures and the report."""
     reference = read_polygon_layer(options.reference, "buildings")
     mapped = mapped_area(reference.crs)
     result = read_polygon_layer(options.result, "buildings")
@@ -114,6 +114,7 @@ def in_common_metres(
 
 
 def tally(found: Graded, true: Graded) -> Tally:
+    """Match each reference building with the found one that fits it best, and count."""
     rows, matches = shapely.STRtree(found.polygons).query(true.polygons, "intersects")
     shared = shapely.area(shapely.intersection(true.polygons[rows], found.polygons[matches]))
     true_areas = shapely.area(true.polygons[rows])

@@ -7,11 +7,12 @@ import re
 import numpy as np
 
 from ...core.errors import InputError
+from ...core.products import BUILDINGS
 from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, SLIGHT, UNGRADED
 from ..vector.layers import Layer
 
 GRADE_FIELDS = ("damage_gra", "subtype", "damage", "grade", "main_damag")
-GRADES = ("Destroyed", "Damaged", "Possibly damaged", "No visible damage", "Not Analysed")
+GRADES = [each.name for each in BUILDINGS.grades]
 # By their letters alone. Copernicus EMS, xBD, UNOSAT, and the adjectives that they use.
 _KINDS = {
     DESTROYED: ("destroyed", "completelydestroyed", "collapsed"),
@@ -32,7 +33,7 @@ _BY_WORD = {word: kind for kind, words in _KINDS.items() for word in words}
 
 
 def grade(scores: np.ndarray, destroyed: np.ndarray, threshold: float) -> np.ndarray:
-    """The first two fifths of the way from the threshold to certainty are "Possibly damaged"."""
+    """Grade scores. The first two fifths of the way from the threshold to certainty are "Possibly damaged"."""
     sure = scores >= threshold + 0.4 * (1 - threshold)
     chosen = [sure & destroyed, sure, scores >= threshold, scores < threshold]
     return np.select(chosen, GRADES[:-1], GRADES[-1]).astype(object)

@@ -14,15 +14,15 @@ from ..raster.grid import Box
 
 
 def as_instances(polygons: np.ndarray, window: Box) -> list[Instance]:
-    """One mask each, since footprints may overlap. One too small to hold a pixel's centre gets its box."""
-    patches = []
+    """Return one mask each, since footprints may overlap. One too small to hold a pixel's centre gets its box."""
+    instances = []
     for polygon, bounds in zip(polygons, (shapely.bounds(polygons) - window[:2] * 2).tolist()):
-        patch = Instance.of_box(bounds, window.shape)
-        left, top, right, bottom = patch.box
+        instance = Instance.of_box(bounds, window.shape)
+        left, top, right, bottom = instance.box
         x, y = np.arange(left, right) + (window.left + 0.5), np.arange(top, bottom) + (window.top + 0.5)
         mask = _inside(polygon, x, y)
-        patches.append(patch._replace(mask=mask) if mask.any() else patch)
-    return patches
+        instances.append(instance._replace(mask=mask) if mask.any() else instance)
+    return instances
 
 
 def _inside(polygon: shapely.Geometry, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -35,13 +35,13 @@ def _inside(polygon: shapely.Geometry, x: np.ndarray, y: np.ndarray) -> np.ndarr
     return (flips.reshape(len(y), -1)[:, :-1].cumsum(axis=1) & 1).astype(bool)
 
 
-def as_polygons(patches: Sequence[Instance], window: Box) -> np.ndarray:
-    """Of a mask in several parts, the largest."""
-    polygons = np.empty(len(patches), object)
-    for row, patch in enumerate(patches):
-        field = np.pad(patch.mask.astype(np.float64), 1)
+def as_polygons(instances: Sequence[Instance], window: Box) -> np.ndarray:
+    """Trace each mask. Of one in several parts, only the largest is kept."""
+    polygons = np.empty(len(instances), object)
+    for row, instance in enumerate(instances):
+        field = np.pad(instance.mask.astype(np.float64), 1)
         traced: Any = contourpy.contour_generator(z=field, fill_type="OuterOffset").filled(0.5, 2)
         points, offsets = max(zip(*traced), key=lambda part: part[1][1])
-        rings = np.split(points + np.add(window[:2], patch[:2]) - 0.5, offsets[1:-1])
+        rings = np.split(points + np.add(window[:2], instance[:2]) - 0.5, offsets[1:-1])
         polygons[row] = shapely.Polygon(rings[0], rings[1:])
     return polygons

@@ -14,10 +14,10 @@ from ...models.damage.adaptor import surest
 from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED, UNMAPPED, PairTile
 from ..raster.grid import Block
 from ..vector.layers import Layer
-from .assessor import Findings
 from .grades import field, read_kinds
 from .pair import Pair
 from .pair_tiles import pair_tile
+from .pipeline import Findings
 
 # With this many true labels of a class, a teacher's guesses at it could only dilute them.
 ENOUGH = 20

@@ -8,127 +8,85 @@ import numpy as np
 import shapely
 
 from ...core.jobs.damage import AssessOptions, MapOptions, UbddOptions
+from ...core.products import AREA, BUILDINGS
 from ...core.progress import Progress
-from ...core.provenance import Provenance
-from ...core.reviews import UNREVIEWED
-from ...models.damage.siamese.adaptation import adapt
+from ...models.damage.siamese.adaptation import ADAPTATION_FIELDS, adapt
 from ...models.damage.stages import DAMAGE, DESTRUCTION
 from ...models.logits import probability
 from ...models.runtime.devices import pick_device, uses_int8
-from ..output.outputs import Result, plan_outputs, write_results
+from ..mapping import MappingRun
 from ..raster.ground import reproject
-from ..tiling.block_runs import BlockRuns
 from ..vector.layers import Layer
-from .assessor import Assessor, Findings
-from .grades import GRADES, grade
+from .config import PAPER_CONFIG, DamageModel, PipelineConfig, with_choices
+from .grades import grade
+from .inputs import PipelineInputs, open_inputs
 from .outlines import regularize_outlines
-from .plan import PAPER_PLAN, DamageModel, Plan, with_choices
-from .site import Site, open_site
-from .staging import StageLoader
+from .pipeline import Findings, Pipeline
 
 SMALLEST_M2 = 10
 _PIXELS_A_BUILDING, _BYTES_A_BUILDING = 10_000, 400
 
 
 def assess_damage(options: AssessOptions, progress: Progress) -> dict[str, Any]:
+    """Grade buildings with a trained model, and return the run's figures."""
     model = DamageModel.open(options.model)
-    plan = Plan() if model.is_pair_network else model.applied_to(Plan())
-    return _map_damage(options, plan, model, options.adapt, progress)
+    config = PipelineConfig() if model.is_pair_network else model.applied_to(PipelineConfig())
+    return _map_damage(options, config, model, options.adapt, progress)
 
 
 def detect_damage_ubdd(options: UbddOptions, progress: Progress) -> dict[str, Any]:
+    """Flag buildings with public foundation models (U-BDD, section III), and return the run's figures."""
     model = DamageModel.open(options.model)
-    plan = PAPER_PLAN if options.preset == "paper" else Plan(scorer="change")
-    return _map_damage(
-        options, with_choices(model.applied_to(plan) if options.model else plan, options), model, False, progress
-    )
+    config = PAPER_CONFIG if options.preset == "paper" else PipelineConfig(scorer="change")
+    config = with_choices(model.applied_to(config) if options.model else config, options)
+    return _map_damage(options, config, model, False, progress)
 
 
 def _map_damage(
-    options: MapOptions, plan: Plan, model: DamageModel, adapts: bool, progress: Progress
+    options: MapOptions, config: PipelineConfig, model: DamageModel, adapts: bool, progress: Progress
 ) -> dict[str, Any]:
-    record = Provenance.begin("buildings", options)
-    progress = record.keeping_warnings(progress)
-    with (
-        open_site(options, model.card, plan.refine, progress) as site,
-        BlockRuns(options.device, options.scheduler) as runs,
-    ):
-        finds = site.layer is None
-        count = site.area.area / _PIXELS_A_BUILDING if site.layer is None else len(site.layer.geometries)
-        places = plan_outputs(options, count * _BYTES_A_BUILDING)
-        loader = StageLoader(plan, model, finds, options.device, progress.part(0, 0.05), options.exact)
-        blocks = site.blocks(uses_int8(model.card, pick_device(options.device), options.exact))
-        findings = Assessor(site, loader, None if adapts else 2, progress.part(0.05, 0.95)).assess(blocks, runs)
-        site.pair.close()  # Frees GDAL's cache for the layers.
-        record.facts.update(fact.partition(": ")[::2] for fact in (site.description, *loader.facts))
-        if plan.refine:
-            record.facts["Alignment"] = _report_shift(findings, site, progress)
+    with MappingRun(options, BUILDINGS, progress) as run:
+        inputs = run.enter_context(open_inputs(options, model.card, config.refine, run.progress))
+        pair, footprints = inputs.pair, inputs.footprints
+        count = len(footprints.tree) if footprints else inputs.area.area / _PIXELS_A_BUILDING
+        run.begin(pair, count * _BYTES_A_BUILDING)
+        pipeline = Pipeline(config, inputs, model, options.device, run.progress.part(0, 0.05), options.exact)
+        run.note(pipeline.facts)
+        blocks = inputs.blocks(model.card.tiling, uses_int8(model.card, pick_device(options.device), options.exact))
+        extra = ADAPTATION_FIELDS if adapts else ()
+        findings, coverage = pipeline.run(blocks, run.runs, run.progress.part(0.05, 0.95), extra)
+        pair.close()  # Frees GDAL's cache for the layers.
+        if pair.aligns:
+            run.record.facts["Alignment"] = _report_shifts(coverage.shifts, pair.grid.gsd, run.progress)
         if adapts:
-            record.facts["Adaptation"] = _adapt(findings, site, progress)
-        buildings = _building_layer(site, findings, options.threshold, plan.refine)
-        seen = site.pair.to_map(findings.analysed)
-        analysed = Layer(seen, {"area_m2": _areas(site, findings.analysed)}, buildings.crs)
-        provenance = record.to_text()
-        progress.advance(0.98)
-        results = [
-            Result(buildings, places["output"], "buildings"),
-            Result(analysed, places["analysed_area"], "analysed_area"),
-        ]
-        write_results(results, provenance)
-    return _summarise(buildings, analysed, progress) | {"provenance": provenance}
+            outcome = adapt(findings.scores, shapely.bounds(findings.buildings)[:, :2] * pair.grid.gsd)
+            (run.progress.log if outcome.adapted else run.progress.warn)(outcome.verdict)
+            run.record.facts["Adaptation"], findings.scores[DAMAGE] = outcome.verdict, outcome.logits
+        figures = run.finish(_building_layer(inputs, findings, options.threshold, config.refine), coverage)
+    counts = ", ".join(f"{figures[each.figure]:,} {each.name}" for each in BUILDINGS.grades)
+    progress.log(f"{figures['count']:,} building(s): {counts}.")
+    return figures
 
 
-def _adapt(findings: Findings, site: Site, progress: Progress) -> str:
-    outcome = adapt(findings.values, shapely.bounds(findings.buildings)[:, :2] * site.pair.grid.gsd)
-    (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
-    findings.values[:, DAMAGE] = outcome.logits
-    return outcome.verdict
-
-
-def _summarise(buildings: Layer, analysed: Layer, progress: Progress) -> dict[str, Any]:
-    counts = {name: int((buildings.fields["damage_gra"] == name).sum()) for name in GRADES}
-    total = len(buildings.geometries)
-    progress.log(f"{total:,} building(s): {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
-    progress.on_percent(100)
-    figures = {name.lower().replace(" ", "_"): count for name, count in counts.items()}
-    return figures | {"count": total, "analysed_m2": round(float(analysed.fields["area_m2"].sum()), 1)}
-
-
-def _report_shift(findings: Findings, site: Site, progress: Progress) -> str:
-    if not findings.shifts:
-        fact = "The two dates could not be matched, so no shift was corrected; check that they line up."
-        progress.warn(fact)
+def _report_shifts(shifts: list[np.ndarray], gsd: float, progress: Progress) -> str:
+    if not shifts:
+        progress.warn(fact := "The two dates could not be matched, so no shift was corrected; check that they line up.")
         return fact
-    metres = np.hypot(*np.transpose(findings.shifts)) * site.pair.grid.gsd
+    metres = np.hypot(*np.transpose(shifts)) * gsd
     fact = f"Corrected a shift between the dates of {np.median(metres):.1f} m (at most {metres.max():.1f} m)."
     progress.log(fact)
     return fact
 
 
-def _areas(site: Site, shapes: np.ndarray) -> np.ndarray:
-    """A few at a time: each step copies the geometries, and a city's take a tenth of a gigabyte."""
-    parts = np.array_split(shapes, len(shapes) // 10_000 + 1)
-    return np.concatenate(
-        [shapely.area(site.pair.after.ground.in_metres(site.pair.to_map(part))) for part in parts]
-    ).round(1)
-
-
-def _building_layer(site: Site, findings: Findings, threshold: float, tidies: bool) -> Layer:
-    crs, shapes = site.pair.after.crs, findings.buildings
-    if site.layer is None:
-        shapes = regularize_outlines(shapes) if tidies else shapes
-        layer = Layer(site.pair.to_map(shapes), {}, crs)
-    else:
-        layer = Layer(reproject(site.layer.geometries, site.layer.crs, crs), site.layer.fields, crs)
-    scores = probability(findings.values[:, DAMAGE].astype(float))
+def _building_layer(inputs: PipelineInputs, findings: Findings, threshold: float, regularizes: bool) -> Layer:
+    pair, given = inputs.pair, inputs.footprints.layer if inputs.footprints else None
+    shapes = pair.to_map(regularize_outlines(findings.buildings) if regularizes and not given else findings.buildings)
+    scores = probability(findings.scores[DAMAGE].astype(float))
     fields = {
-        "dmg_score": scores.round(5),
-        "damage_gra": grade(scores, findings.values[:, DESTRUCTION] > 0, threshold),
-        "area_m2": _areas(site, shapes),
-        **{
-            name: np.full(len(scores), value, object if isinstance(value, str) else bool)
-            for name, value in UNREVIEWED.items()
-        },
+        BUILDINGS.score_field: scores.round(5),
+        BUILDINGS.grade_field: grade(scores, findings.scores[DESTRUCTION] > 0, threshold),
+        AREA: pair.areas(shapes).round(1),
     }
-    layer = layer.with_fields(fields)
-    return layer.take(fields["area_m2"] >= SMALLEST_M2) if site.layer is None else layer
+    if given:
+        return Layer(reproject(given.geometries, given.crs, pair.crs), given.fields, pair.crs).with_fields(fields)
+    return Layer(shapes, fields, pair.crs).take(fields[AREA] >= SMALLEST_M2)

@@ -16,7 +16,7 @@ from .pair import Pair
 def pair_tile(
     pair: Pair, box: Box, buildings: shapely.STRtree, kinds: np.ndarray, mapped: shapely.Geometry, progress: Progress
 ) -> PairTile:
-    """In the grid's pixels. Only in the `mapped` area is the ground between the buildings known to be free of them."""
+    """Read and label a box. Only in the `mapped` area is the ground between the buildings known to be free of them."""
     pixels = pair.read(box, progress)
     nearby = np.sort(buildings.query(box.polygon))
     rows = np.full(box.shape, -1, np.int32)
@@ -26,5 +26,5 @@ def pair_tile(
     background = np.where(
         pixels.valid, np.where(rasterize_box(shapely.STRtree([mapped]), box), GROUND, UNMAPPED), NODATA
     )
-    both = np.dstack([pixels.before, pixels.after]) * pixels.valid[..., None]
+    both = pixels.bands(pair.scenes) * pixels.valid[..., None]
     return PairTile.of(both, background, rows, kinds[nearby])

@@ -1,13 +1,13 @@
-"""The "Train a damage model" job: U-BDD++."""
+"""The "Train a damage model" job: U-BDD++ (U-BDD, section IV)."""
 
 from __future__ import annotations
 
-import math
 import shutil
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -18,7 +18,7 @@ from ...core.jobs.damage import TrainOptions
 from ...core.model_card import DETR, ModelCard, model_label
 from ...core.progress import Progress
 from ...models.damage.measures import auc
-from ...models.damage.stages import DAMAGE, DESTRUCTION, FEATURES
+from ...models.damage.stages import DAMAGE, DESTRUCTION, FEATURES, Scores
 from ...models.damage.tiles import INTACT, UNGRADED
 from ...models.damage.ubdd.detectors import PATCH
 from ...models.damage.ubdd.hub import locate
@@ -27,13 +27,12 @@ from ...models.damage.ubdd.students import DetrStudent, PairStudent, Student, tr
 from ...models.runtime.devices import pick_device
 from ...models.training.loop import fit
 from ..output.outputs import new_model_folder, plan_outputs
-from ..raster.grid import Block
 from ..tiling.block_runs import BlockRuns
-from .assessor import Assessor, Findings
+from .config import PAPER_CONFIG, DamageModel, PipelineConfig, with_choices
+from .finders import Footprints
+from .inputs import PipelineInputs, open_inputs
 from .labels import Labels, held_back, users_kinds, with_pseudo_labels
-from .plan import PAPER_PLAN, DamageModel, Plan, with_choices
-from .site import Site, open_site
-from .staging import StageLoader
+from .pipeline import Findings, Pipeline
 
 # About 10 km² at 0.5 m, and a third of a gigabyte in memory.
 MOST_BLOCKS = 40
@@ -41,164 +40,176 @@ FEWEST_BUILDINGS, FEWEST_OF_A_CLASS = 10, 3
 _MODEL_BYTES = 100e6
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The blocks that a run learns from."""
-
-    site: Site
-    blocks: list[Block]
-    device: str
-
-    def find(self, plan: Plan, model: DamageModel, progress: Progress) -> Findings:
-        stages = StageLoader(replace(plan, scorer="pair", adaptor=None), model, True, self.device, progress)
-        return self._assess(Assessor(replace(self.site, footprints=None), stages, 2, progress))
-
-    def score(self, buildings: np.ndarray, plan: Plan, model: DamageModel, progress: Progress) -> np.ndarray:
-        stages = StageLoader(plan, model, False, self.device, progress)
-        site = replace(self.site, footprints=shapely.STRtree(buildings))
-        return self._assess(Assessor(site, stages, None, progress)).values
-
-    def _assess(self, assessor: Assessor) -> Findings:
-        with BlockRuns(self.device) as runs:
-            return assessor.assess(self.blocks, runs)
-
-
 def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, Any]:
+    """Label buildings with a teacher and the user's grades, train a student and an adaptor, and save the model."""
     places = plan_outputs(options, _MODEL_BYTES)
     parent = DamageModel.open(options.model)
-    plan = replace(PAPER_PLAN, proposals=options.finder != "pair") if options.preset == "paper" else Plan()
-    plan = with_choices(parent.applied_to(plan) if options.model else plan, options)
-    wants_detr = options.preset == "paper" or bool(options.student_model) or not parent.is_pair_network
+    config, trains_detr = _choose_stages(options, parent)
+    with open_inputs(options, parent.card, config.refine, progress) as inputs, tempfile.TemporaryDirectory() as scratch:
+        run = _TrainingRun(options, inputs, parent, config, trains_detr)
+        labelled = run.label(progress.part(0, 0.25))
+        made = run.teach_student(labelled.labels, Path(scratch) / "model", progress.part(0.25, 0.9))
+        figures = run.finish_model(made, labelled, progress.part(0.9, 0.99))
+        with new_model_folder(places["output"]) as staging:
+            shutil.copytree(made.folder, staging, dirs_exist_ok=True)
+    progress.on_percent(100)
+    return figures | labelled.counts
+
+
+def _choose_stages(options: TrainOptions, parent: DamageModel) -> tuple[PipelineConfig, bool]:
+    """Return the teacher's config, and whether the student is a DETR."""
+    is_paper = options.preset == "paper"
+    config = replace(PAPER_CONFIG, proposals=options.finder != "pair") if is_paper else PipelineConfig()
+    config = with_choices(parent.applied_to(config) if options.model else config, options)
+    wants_detr = is_paper or bool(options.student_model) or not parent.is_pair_network
     trains_detr = wants_detr if options.student == "auto" else options.student == "detr"
-    if trains_detr and plan.outliner == "auto":
-        plan = replace(plan, outliner="none")
-    with open_site(options, parent.card, plan.refine, progress) as site, tempfile.TemporaryDirectory() as scratch:
-        sample, labels = _first_labels(site, plan, parent, options, progress.part(0, 0.1))
-        own = sample.score(labels.buildings, Plan(), parent, progress.part(0.1, 0.13))
-        taught = own if plan == Plan() else sample.score(labels.buildings, plan, parent, progress.part(0.13, 0.25))
-        seen = np.isfinite(own[:, DAMAGE])
+    return replace(config, outliner="none") if trains_detr and config.outliner == "auto" else config, trains_detr
+
+
+class _Labelled(NamedTuple):
+    labels: Labels  # to train on: the user's grades, less those held back, and the teacher's surest answers
+    grades: np.ndarray  # all the user's
+    held: np.ndarray  # the rows held back
+    starting: Scores  # the starting pair network's
+    teacher: Scores
+    counts: dict[str, int]
+
+
+class _TrainingRun:
+    """The steps of one training, all on the same sample of blocks."""
+
+    def __init__(
+        self, options: TrainOptions, inputs: PipelineInputs, parent: DamageModel, config: PipelineConfig, detr: bool
+    ) -> None:
+        self.options, self.inputs, self.parent, self.config, self.trains_detr = options, inputs, parent, config, detr
+        self.device, self.given = pick_device(options.device), None
+        blocks = inputs.blocks(parent.card.tiling)
+        blocks = [blocks[row] for row in np.random.default_rng(options.seed).permutation(len(blocks))]
+        if inputs.footprints and inputs.footprints.layer:  # Blocks with the most graded buildings are taken first.
+            tree, kinds = inputs.footprints.tree, users_kinds(inputs.footprints.layer, options.grade_field)
+            blocks.sort(key=lambda block: -np.count_nonzero(kinds[tree.query(block.core.polygon)] != UNGRADED))
+            rows = np.unique(tree.query([block.core.polygon for block in blocks[:MOST_BLOCKS]])[1])
+            self.given = Labels(tree.geometries[rows], kinds[rows])
+        self.blocks = blocks[:MOST_BLOCKS]
+
+    def label(self, progress: Progress) -> _Labelled:
+        """Take the footprints, or else the teacher's finds, and add the teacher's labels to the user's."""
+        if self.given:
+            buildings, grades = self.given
+        else:
+            buildings = self._find(self.config, self.parent, progress.part(0, 0.4)).buildings
+            grades = np.full(len(buildings), UNGRADED)
+        starting = teacher = self._score(buildings, PipelineConfig(), self.parent, progress.part(0.4, 0.5))
+        seen = np.isfinite(starting[DAMAGE])
         if seen.sum() < FEWEST_BUILDINGS:
             raise InputError(
                 f"Only {seen.sum()} building(s) are in view on both dates, too few to learn from; give a larger area."
             )
-        true = np.where(seen, labels.kinds, UNGRADED)
-        held, kinds = held_back(labels.buildings, true), true.copy()
+        if self.config != PipelineConfig():
+            teacher = self._score(buildings, self.config, self.parent, progress.part(0.5, 1))
+        grades = np.where(seen, grades, UNGRADED)
+        held, kinds, ungraded = held_back(buildings, grades), grades.copy(), grades == UNGRADED
         kinds[held] = UNGRADED
-        kinds = with_pseudo_labels(kinds, taught[:, DAMAGE], own[:, DESTRUCTION] > 0, true == UNGRADED)
-        graded, pseudo = int((true != UNGRADED).sum()), int(((kinds != UNGRADED) & (true == UNGRADED)).sum())
+        kinds = with_pseudo_labels(kinds, teacher[DAMAGE], starting[DESTRUCTION] > 0, ungraded)
+        graded, pseudo = int((~ungraded).sum()), int((kinds[ungraded] != UNGRADED).sum())
         progress.log(
             f"{seen.sum():,} building(s): {graded:,} with your grade ({len(held):,} held back), "
             f"{pseudo:,} labelled by the model."
         )
+        counts = {"graded": graded, "pseudo_labelled": pseudo}
+        return _Labelled(Labels(buildings, kinds), grades, held, starting, teacher, counts)
 
-        student, card = _make_student(trains_detr, parent, site, options, sample.device, progress.part(0.25, 0.27))
-        made = DamageModel(Path(scratch) / "model", card)
-        _teach(student, made, sample, labels._replace(kinds=kinds), parent, options, progress.part(0.27, 0.9))
+    def teach_student(self, labels: Labels, folder: Path, progress: Progress) -> DamageModel:
+        """Fine-tune on the labels, and then self-train on the student's own surest finds. Save it in `folder`."""
+        options, (student, card) = self.options, self._make_student(progress.part(0, 0.02))
+        made, patches = DamageModel(folder, card), sum(block.core.area for block in self.blocks) / PATCH**2
+        steps = options.steps or (2 * round(12 * patches) if options.preset == "paper" else 200)
 
-        ending = progress.part(0.9, 0.99)
-        trained = taught if trains_detr else sample.score(labels.buildings, Plan(), made, ending.part(0, 0.5))
-        # An adaptor on the pair network reads the trained one's features.
-        features = trained if plan.scorer == "pair" else taught
-        adapted = _add_adaptor(made.folder, features, kinds, plan, options.seed, ending.part(0.5, 1))
-        start, end = (taught[:, DAMAGE], adapted) if trains_detr else (own[:, DAMAGE], trained[:, DAMAGE])
-        figures = _held_back_figures(start[held], end[held], true[held], progress)
-        boundary = card.logit_offset + (0 if trains_detr else _excess(trained[true == INTACT, DAMAGE]))
-        replace(card, metrics=figures, logit_offset=boundary).write(made.folder)
-        with new_model_folder(places["output"]) as staging:
-            shutil.copytree(made.folder, staging, dirs_exist_ok=True)
-    progress.on_percent(100)
-    return figures | {"graded": graded, "pseudo_labelled": pseudo}
+        def train(round_labels: Labels, seed: int, part: Progress) -> None:
+            tiles = round_labels.tiles(self.inputs.pair, self.blocks, self.inputs.area, part)
+            fit(student.network, student.task(tiles, max(1, steps // 2), seed), None, part)
+            student.save(folder)
+            card.write(folder)
 
+        if self.given:
+            first = labels.with_doubts(self._find(PipelineConfig(), self.parent, progress.part(0.02, 0.05)).buildings)
+        else:
+            first = labels
+        train(first, options.seed, progress.part(0.05, 0.5))
+        found = self._find(made.applied_to(PipelineConfig(outliner="none")), made, progress.part(0.5, 0.55))
+        second = labels.with_surest(found, student.sure, bool(self.given))
+        progress.log(
+            f"Self-training on {len(second.kinds):,} building(s)."
+            if second
+            else "The student is not yet sure enough to teach itself, so it goes on with the first labels."
+        )
+        train(second.with_doubts(found.buildings) if second else first, options.seed + 1, progress.part(0.55, 1))
+        return made
 
-def _first_labels(
-    site: Site, plan: Plan, parent: DamageModel, options: TrainOptions, progress: Progress
-) -> tuple[Sample, Labels]:
-    """The footprints, or else the teacher's finds. Blocks with the most graded buildings are taken first."""
-    blocks, device = site.blocks(), pick_device(options.device)
-    blocks = [blocks[row] for row in np.random.default_rng(options.seed).permutation(len(blocks))]
-    if site.layer is None or site.footprints is None:
-        sample = Sample(site, blocks[:MOST_BLOCKS], device)
-        buildings = sample.find(plan, parent, progress).buildings
-        return sample, Labels(buildings, np.full(len(buildings), UNGRADED))
-    tree, kinds = site.footprints, users_kinds(site.layer, options.grade_field)
-    blocks.sort(key=lambda block: -np.count_nonzero(kinds[tree.query(block.core.polygon)] != UNGRADED))
-    rows = np.unique(tree.query([block.core.polygon for block in blocks[:MOST_BLOCKS]])[1])
-    return Sample(site, blocks[:MOST_BLOCKS], device), Labels(tree.geometries[rows], kinds[rows])
+    def finish_model(self, made: DamageModel, labelled: _Labelled, progress: Progress) -> dict[str, float]:
+        """Give the model its adaptor and its logit offset, and return its figures on the held-back grades."""
+        (buildings, kinds), grades, held, starting, teacher, _ = labelled
+        add_adaptor = partial(_add_adaptor, made.folder, kinds, self.config, self.options.seed, progress.part(0.5, 1))
+        if self.trains_detr:  # It only finds buildings, so the adaptor is what grades them.
+            before, after, excess = teacher[DAMAGE], add_adaptor(teacher), 0.0
+        else:
+            trained = self._score(buildings, PipelineConfig(), made, progress.part(0, 0.5))
+            add_adaptor(trained if self.config.scorer == "pair" else teacher)
+            before, after, excess = starting[DAMAGE], trained[DAMAGE], _excess(trained[DAMAGE][grades == INTACT])
+        figures = _held_back_figures(before[held], after[held], grades[held], progress)
+        replace(made.card, metrics=figures, logit_offset=made.card.logit_offset + excess).write(made.folder)
+        return figures
 
+    def _make_student(self, progress: Progress) -> tuple[Student, ModelCard]:
+        options = self.options
+        torch.manual_seed(options.seed)
+        start = self.parent if self.trains_detr or self.parent.is_pair_network else DamageModel.open(None)
+        card = replace(
+            start.card,
+            name=Path(options.output).absolute().name,
+            credits=[*start.card.credits, f"Trained on {self.inputs.pair.name}"],
+            parent=model_label(start.folder, start.card),
+            training={"preset": options.preset, "steps": options.steps, "seed": options.seed},
+        )
+        if not self.trains_detr:
+            return PairStudent(start.folder, start.card, self.device), card
+        if not (options.student_model or start.is_pair_network):
+            return DetrStudent(start.folder, True, self.device), card
+        student = DetrStudent(locate(options.student_model or DEFAULTS["student"], progress), False, self.device)
+        return student, replace(card, architecture=DETR, encoder=student.network.config.model_type)
 
-def _make_student(
-    trains_detr: bool, parent: DamageModel, site: Site, options: TrainOptions, device: str, progress: Progress
-) -> tuple[Student, ModelCard]:
-    torch.manual_seed(options.seed)
-    start = parent if trains_detr or parent.is_pair_network else DamageModel.open(None)
-    card = replace(
-        start.card,
-        name=Path(options.output).absolute().name,
-        credits=[*start.card.credits, f"Trained on {site.pair.before.name} and {site.pair.after.name}"],
-        parent=model_label(start.folder, start.card),
-        training={"preset": options.preset, "steps": options.steps, "seed": options.seed},
-    )
-    if not trains_detr:
-        return PairStudent(start.folder, start.card, device), card
-    if not (options.student_model or start.is_pair_network):
-        return DetrStudent(start.folder, True, device), card
-    folder = locate(options.student_model or DEFAULTS["student"], progress)
-    student = DetrStudent(folder, False, device)
-    return student, replace(card, architecture=DETR, encoder=student.network.config.model_type)
+    def _find(self, config: PipelineConfig, model: DamageModel, progress: Progress) -> Findings:
+        return self._run(replace(config, scorer="pair", adaptor=None), None, model, progress)
 
+    def _score(self, buildings: np.ndarray, config: PipelineConfig, model: DamageModel, progress: Progress) -> Scores:
+        return self._run(config, Footprints(shapely.STRtree(buildings)), model, progress).scores
 
-def _teach(
-    student: Student,
-    made: DamageModel,
-    sample: Sample,
-    labels: Labels,
-    parent: DamageModel,
-    options: TrainOptions,
-    progress: Progress,
-) -> None:
-    """Fine-tuning on the labels, and then self-training on the student's own surest finds."""
-    site = sample.site
-    patches = sum(math.prod(block.core.shape) for block in sample.blocks) / PATCH**2
-    steps = options.steps or (2 * round(12 * patches) if options.preset == "paper" else 200)
-
-    def train(round_labels: Labels, seed: int, part: Progress) -> None:
-        tiles = round_labels.tiles(site.pair, sample.blocks, site.area, part)
-        fit(student.network, student.task(tiles, max(1, steps // 2), seed), None, part)
-        student.save(made.folder)
-        made.card.write(made.folder)
-
-    has_footprints = site.layer is not None
-    doubts = sample.find(Plan(), parent, progress.part(0, 0.05)).buildings if has_footprints else labels.buildings[:0]
-    train(labels.with_doubts(doubts), options.seed, progress.part(0.05, 0.5))
-    found = sample.find(made.applied_to(Plan(outliner="none")), made, progress.part(0.5, 0.55))
-    second = labels.with_surest(found, student.sure, has_footprints)
-    progress.log(
-        f"Self-training on {len(second.kinds):,} building(s)."
-        if second
-        else "The student is not yet sure enough to teach itself, so it goes on with the first labels."
-    )
-    train(
-        (second or labels).with_doubts(found.buildings if second else doubts), options.seed + 1, progress.part(0.55, 1)
-    )
+    def _run(
+        self, config: PipelineConfig, given: Footprints | None, model: DamageModel, progress: Progress
+    ) -> Findings:
+        pipeline = Pipeline(config, replace(self.inputs, footprints=given), model, self.device, progress)
+        progress.log("\n".join(f"{label}: {text}" for label, text in pipeline.facts.items()))
+        with BlockRuns(self.device) as runs:
+            return pipeline.run(self.blocks, runs, progress, [FEATURES] if given else [])[0]
 
 
 def _add_adaptor(
-    folder: Path, values: np.ndarray, kinds: np.ndarray, plan: Plan, seed: int, progress: Progress
+    folder: Path, kinds: np.ndarray, config: PipelineConfig, seed: int, progress: Progress, scores: Scores
 ) -> np.ndarray:
-    """Every building's logit: the adaptor's, or the scorer's own where there is too little to train one."""
+    """Train and save an adaptor, and return its logits. With too few labels for one, return the scorer's own."""
     if min(np.count_nonzero(kinds == INTACT), np.count_nonzero(kinds > INTACT)) < FEWEST_OF_A_CLASS:
         progress.warn("There are too few damaged or too few intact buildings for an adaptor, so the model has none.")
-        return values[:, DAMAGE]
+        return scores[DAMAGE]
     rows = kinds != UNGRADED
-    adaptor = train_adaptor(values[rows, FEATURES], kinds[rows] > INTACT, plan.feature_settings, seed, progress)
+    adaptor = train_adaptor(scores[FEATURES][rows], kinds[rows] > INTACT, config.feature_settings, seed, progress)
     adaptor.save(folder)
-    return adaptor.logits(values[:, FEATURES])
+    return adaptor.logits(scores[FEATURES])
 
 
 def _excess(intact_logits: np.ndarray) -> float:
-    """A short training on one event learns the order of the buildings well before it learns where to draw the line.
+    """Return how far to raise the logit offset, to flag at most a tenth of the buildings that were graded intact.
 
-    So the line is raised until at most a tenth of the buildings that the user graded intact are flagged.
+    A short training on one event learns the order of the buildings well before it learns where to draw the line.
     """
     return max(0.0, float(np.quantile(intact_logits, 0.9, method="higher")) + 1e-3) if len(intact_logits) >= 5 else 0.0
 

@@ -37,10 +37,10 @@ def adaptation_report(summary: str, outcome: Outcome) -> str:
 
 
 def _caption(number: int, epoch: Epoch) -> str:
-    boundary, above, below = epoch.rule
-    if boundary is None:
+    threshold, above, below = epoch.rule
+    if threshold is None:
         return f"Epoch {number}: no valid split, so no labels"
-    return f"Epoch {number}: boundary {boundary:.2f}, margins -{below:.1f} and +{above:.1f}"
+    return f"Epoch {number}: boundary {threshold:.2f}, margins -{below:.1f} and +{above:.1f}"
 
 
 def _histogram(epoch: Epoch) -> Html:
@@ -51,11 +51,11 @@ def _histogram(epoch: Epoch) -> Html:
     heights *= _HEIGHT / max(heights.max(), 1)
     outline = "".join(f"V{_HEIGHT - height:.1f}h{_WIDTH / _BARS}" for height in heights)
     marks = [tag("path", d=f"M0 {_HEIGHT}{outline}V{_HEIGHT}z", fill="#0072b2")]
-    boundary, above, below = epoch.rule
-    if boundary is not None:
-        band = x(boundary + above) - x(boundary - below)
-        marks.append(tag("rect", x=x(boundary - below), width=band, height=_HEIGHT, fill="#e69f00", opacity=0.35))
-        marks.append(tag("path", d=f"M{x(boundary)} 0V{_HEIGHT}", stroke="#d55e00", stroke_width=2))
+    threshold, above, below = epoch.rule
+    if threshold is not None:
+        band = x(threshold + above) - x(threshold - below)
+        marks.append(tag("rect", x=x(threshold - below), width=band, height=_HEIGHT, fill="#e69f00", opacity=0.35))
+        marks.append(tag("path", d=f"M{x(threshold)} 0V{_HEIGHT}", stroke="#d55e00", stroke_width=2))
     marks += [tag("text", tick, x=x(tick), y=_HEIGHT + 12) for tick in range(-6, 7, 2)]
     return tag("svg", *marks, width=_WIDTH, height=_HEIGHT + 15, role="img")
 

@@ -10,52 +10,43 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-import shapely
+from typing import Any
 
 from ...core.anchors import nearest_anchor
 from ...core.errors import InputError
 from ...core.jobs.landslides import AdaptationOptions, AdaptOptions
-from ...core.model_card import CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, Tiling, model_label
+from ...core.model_card import AFTER, CARD_FILE, CHIPS_FILE, WEIGHTS_FILE, ModelCard, model_label
 from ...core.outputs.planning import MODEL_REPORT_FILE
 from ...core.progress import Progress
 from ...models.landslide.network import load_segmenter, save_segmenter
 from ...models.landslide.scalar.adaptation import Outcome, adapt
 from ...models.landslide.scalar.chips import load_chips
 from ...models.landslide.scalar.self_training import PRESETS, AdaptationData, Preset
-from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, Tile, holds
+from ...models.landslide.tiles import LANDSLIDE, Tile, holds
 from ...models.runtime.devices import pick_device
+from ...models.runtime.portable import ModelFolder
 from ..output.outputs import new_model_folder, page_output, plan_outputs
-from ..raster.grid import Grid
-from ..raster.scene import Scene, open_scene
-from ..tiling.blocks import blocks_in
-from ..vector.layers import rasterize_box
+from ..raster.scene import open_scene
+from ..raster.stack import RasterStack
 from .adaptation_report import adaptation_report
 from .anchoring import anchored_grid, open_model
 from .picture_folders import find_pictures
-
-# These keep the reading to seconds whatever a scene's size: source pixels for a tile, and tiles tried for one kept.
-_READ_BUDGET, _TRIES = 4_000_000, 20
-
-
-class Target(NamedTuple):
-    scene: Scene
-    grid: Grid
-    area: shapely.Geometry | None = None
+from .sampling import Target, sample_tiles
 
 
 def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str, Any]:
+    """Save a model that is adapted to the imagery, or the starting one if the guard keeps it."""
     folder, card = open_model(options.model)
     places = plan_outputs(options)
-    targets = []
+    targets: list[Target] = []
     for raster in options.input:
         with open_scene(raster, options.bands, options.gsd) as scene:
-            targets.append(Target(scene, anchored_grid(scene, card, progress)))
+            targets.append((RasterStack({AFTER: scene}, anchored_grid(scene, card, progress)), None))
     with tempfile.TemporaryDirectory() as scratch:
         made = Path(scratch)
-        outcome, report = adapt_model(targets, folder, card, options, pick_device(options.device), made, progress)
+        outcome, report = adapt_model(
+            targets, ModelFolder(folder, card), options, pick_device(options.device), made, progress
+        )
         copies = [page_output(places["report"], report)] if options.report else []
         with new_model_folder(places["output"], *copies) as staging:
             for file in (CARD_FILE, WEIGHTS_FILE):
@@ -73,21 +64,22 @@ def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str
 
 def adapt_model(
     targets: Sequence[Target],
-    folder: Path,
-    card: ModelCard,
+    model: ModelFolder,
     options: AdaptationOptions,
     device: str,
     made: Path,
     progress: Progress,
 ) -> tuple[Outcome, str]:
-    """The outcome and its report. An adapted model is saved in `made`."""
-    preset = PRESETS[options.preset]
-    gsd = statistics.median(target.scene.gsd for target in targets)
+    """Adapt a model to the targets, and return the outcome and its report. An adapted model is saved in `made`."""
+    folder, card, preset = model.folder, model.card, PRESETS[options.preset]
+    gsd = statistics.median(stack.scenes[AFTER].gsd for stack, _ in targets)
     anchor = nearest_anchor(gsd, card.anchors)
     source = _labelled_set(options, card, preset, progress) if options.source else load_chips(folder, anchor)
     held = len(source) // 5 if preset.validates else 0
-    tiles = _sample_tiles(targets, preset, options.seed, progress.part(0, 0.05))
-    names = ", ".join(target.scene.name for target in targets[:3]) + (
+    tiles = sample_tiles(targets, preset.tiles, preset.tile, options.seed, progress.part(0, 0.05))
+    if not tiles:
+        raise InputError(f"{targets[0][0].name} is nearly all nodata; give an area to map, or clip it to its data.")
+    names = ", ".join(stack.name for stack, _ in targets[:3]) + (
         f" and {len(targets) - 3} more" if len(targets) > 3 else ""
     )
     summary = (
@@ -96,8 +88,8 @@ def adapt_model(
     )
     progress.log(f"Adapting {summary}, on {device}.")
     network = load_segmenter(folder, card).to(device)
-    material = AdaptationData(tiles, gsd / anchor, source[held:], source[:held])
-    outcome = adapt(network, material, preset, options.method, options.seed, options.guard, progress.part(0.05, 1))
+    data = AdaptationData(tiles, gsd / anchor, source[held:], source[:held])
+    outcome = adapt(network, data, preset, options.method, options.seed, options.guard, progress.part(0.05, 1))
     (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
     if outcome.adapted:
         parent = model_label(folder, card)
@@ -118,28 +110,4 @@ def _labelled_set(options: AdaptationOptions, card: ModelCard, preset: Preset, p
     ]
     if not holds(tiles, LANDSLIDE):
         raise InputError(f"The labelled set in {options.source} holds no landslide; check its masks.")
-    return tiles
-
-
-def _sample_tiles(targets: Sequence[Target], preset: Preset, seed: int, progress: Progress) -> list[Tile]:
-    tiling = Tiling(preset.tile, 96, fixed=False)
-    cells = [(target, block.core) for target in targets for block in blocks_in(target.grid, tiling, target.area)]
-    random.Random(seed).shuffle(cells)  # nosec B311
-    source_pixels = max((preset.tile * target.grid.gsd / target.scene.gsd) ** 2 for target in targets)
-    wanted = max(8, min(preset.tiles, int(preset.tiles * _READ_BUDGET / source_pixels)))
-
-    tiles: list[Tile] = []
-    for (scene, grid, area), box in cells[: _TRIES * preset.tiles]:
-        # Closed after each read, since there may be more rasters than a process may have files open.
-        with scene:
-            rgb, valid = scene.read(grid, box, progress)
-        if area is not None:
-            valid = valid & rasterize_box(shapely.STRtree([area]), box)
-        if valid.any():
-            tiles.append(Tile(rgb * valid[..., None], np.where(valid, BACKGROUND, NODATA).astype(np.uint8), grid.gsd))
-        progress.advance(len(tiles) / wanted)
-        if len(tiles) == wanted:
-            break
-    if not tiles:
-        raise InputError(f"{targets[0].scene.name} is nearly all nodata; give an area to map, or clip it to its data.")
     return tiles

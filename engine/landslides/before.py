@@ -2,59 +2,77 @@
 
 from __future__ import annotations
 
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import shapely
 
 from ...core.errors import InputError
-from ..raster.grid import Grid
-from ..raster.ground import apply_affine, reproject
-from ..raster.scene import Scene, check_placed_alike
+from ...core.model_card import AFTER, NO_CORRECTION, WEIGHTS_FILE
+from ...core.progress import Progress
+from ...models.landslide.scalar.colour import fit_colour_correction
+from ...models.runtime.portable import ModelFolder
+from ..raster.ground import apply_affine
+from ..raster.scene import check_placed_alike
+from ..raster.stack import RasterStack
 from ..tiling.block_runs import BlockRuns
+from ..tiling.segmentation import Segmentation
 from ..vector.layers import mended_polygons
 from ..vector.polygons import Shapes
-from .scene_mapper import SceneMapper
+from .sampling import sample_tiles
 
 # In anchored pixels: how far two dates' outlines of one scar may differ.
 SLACK = 3
 LEAST_NEW_SHARE = 0.2
 
 
-def check_overlap(before: Scene, before_grid: Grid, footprint: shapely.Geometry, scene: Scene) -> None:
-    check_placed_alike(before, scene)
-    there = apply_affine(mended_polygons(np.array([footprint]), scene.crs, before.crs), ~before_grid.transform)
-    if not shapely.intersects(there, before_grid.box.polygon).any():
-        raise InputError(f"{before.name} does not overlap {scene.name}; choose a pre-event image of the same place.")
+def check_overlap(earlier: RasterStack, stack: RasterStack) -> None:
+    check_placed_alike(earlier.scenes[AFTER], stack.scenes[AFTER])
+    there = mended_polygons(np.array([stack.grid.footprint]), stack.crs, earlier.crs)
+    if not shapely.intersects(there, earlier.grid.footprint).any():
+        raise InputError(f"{earlier.name} does not overlap {stack.name}; choose a pre-event image of the same place.")
 
 
-def keep_new(shapes: Shapes, scene: Scene, grid: Grid, before: SceneMapper, runs: BlockRuns) -> Shapes:
+def for_earlier_image(model: ModelFolder, earlier: RasterStack, folder: Path, progress: Progress) -> ModelFolder:
+    """Return the model with the earlier image's own colour correction, if it has one: haze belongs to one day."""
+    if model.card.colour_correction == NO_CORRECTION:
+        return model
+    tiles = sample_tiles([(earlier, None)], 32, 256, 0, progress.part(0.6, 0.6))
+    card = replace(model.card, colour_correction=fit_colour_correction(tiles))
+    folder.mkdir()
+    shutil.copyfile(model.folder / WEIGHTS_FILE, folder / WEIGHTS_FILE)
+    card.write(folder)
+    return ModelFolder(folder, card)
+
+
+def keep_new(
+    shapes: Shapes, stack: RasterStack, earlier: RasterStack, model: Segmentation, runs: BlockRuns, progress: Progress
+) -> Shapes:
     """Cut out what the model finds in the earlier image too. Where that has no data, everything stays."""
     if not len(shapes.polygons):
         return shapes
-    there = apply_affine(reproject(shapes.polygons, scene.crs, before.scene.crs), ~before.grid.transform)
-    earlier = before.map(
-        runs, shapely.union_all(shapely.buffer(shapely.envelope(there), 4 * SLACK, join_style="mitre"))
+    around = shapely.buffer(
+        shapely.envelope(earlier.to_grid(shapes.polygons, stack.crs)), 4 * SLACK, join_style="mitre"
     )
+    found, coverage = model.run(earlier, shapely.union_all(around), runs, progress)
     old, seen = (
-        apply_affine(mended_polygons(part, before.scene.crs, scene.crs), ~grid.transform)
-        for part in (earlier.landslides.polygons, earlier.analysed)
+        apply_affine(mended_polygons(part, earlier.crs, stack.crs), ~stack.grid.transform)
+        for part in (found.polygons, earlier.to_map(coverage.analysed))
     )
-    scars = shapely.STRtree(shapely.buffer(old, SLACK * max(1, before.grid.gsd / grid.gsd), quad_segs=2))
-    polygons = apply_affine(shapes.polygons, ~grid.transform)
-    unchecked = len(polygons) - len(
-        set(shapely.STRtree(seen).query(shapely.point_on_surface(polygons), "intersects")[0])
-    )
-    if unchecked:
-        before.progress.warn(
-            f"{unchecked:,} polygon(s) lie outside {before.scene.name}, "
-            "and were kept without knowing whether they are new."
+    scars = shapely.STRtree(shapely.buffer(old, SLACK * max(1, earlier.grid.gsd / stack.grid.gsd), quad_segs=2))
+    polygons = stack.to_grid(shapes.polygons, stack.crs)
+    checked = set(shapely.STRtree(seen).query(shapely.point_on_surface(polygons), "intersects")[0])
+    if unchecked := len(polygons) - len(checked):
+        progress.warn(
+            f"{unchecked:,} polygon(s) lie outside {earlier.name}, and were kept without knowing whether they are new."
         )
     new = np.array([_new_part(polygon, scars) for polygon in polygons])
-    before.progress.log(
-        f"{np.count_nonzero(shapely.is_empty(new)):,} of {len(new):,} polygon(s) were already in {before.scene.name}, "
-        "and were dropped."
-    )
+    dropped = np.count_nonzero(shapely.is_empty(new))
+    progress.log(f"{dropped:,} of {len(new):,} polygon(s) were already in {earlier.name}, and were dropped.")
     parts, source = shapely.get_parts(new, return_index=True)
-    return Shapes(apply_affine(parts, grid.transform), shapes.values[source]).take(shapely.area(parts) > 0)
+    return Shapes(stack.to_map(parts), shapes.values[source]).take(shapely.area(parts) > 0)
 
 
 def _new_part(polygon: shapely.Polygon, scars: shapely.STRtree) -> shapely.Geometry:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyproj
 import shapely
+from sklearn.metrics import average_precision_score
 
 from ...core.errors import InputError
 from ...core.jobs.evaluate import EVALUATE, SIZE_CLASSES, EvaluateOptions
@@ -27,7 +28,7 @@ _SCORE_BINS = 4096
 def evaluate_landslides(
     options: EvaluateOptions, mapped_area: MappedArea, progress: Progress
 ) -> tuple[dict[str, Any], str]:
-    """The figures, and the report."""
+    """Compare a result with a reference inventory, and return the figures and the report."""
     layer = read_polygon_layer(options.reference, "landslides")
     crs = layer.crs
     reference = mended_polygons(layer.geometries, crs, crs)
@@ -53,7 +54,7 @@ def evaluate_landslides(
 
 
 def compare(found: np.ndarray, reference: np.ndarray) -> dict[str, Any]:
-    """Both in metres."""
+    """Return the figures by area and by object, for two sets of polygons in metres."""
     found, reference = shapely.make_valid(found), shapely.make_valid(reference)
     found_ground, true_ground = dissolved(found), dissolved(reference)
     both, flagged, true = areas_in_common(found_ground, true_ground)
@@ -78,7 +79,7 @@ def compare(found: np.ndarray, reference: np.ndarray) -> dict[str, Any]:
 def average_precision(
     scores: Raster, reference: np.ndarray, mapped: shapely.Geometry | None, crs: pyproj.CRS | None, progress: Progress
 ) -> float:
-    """Over the score raster's valid pixels in the mapped area."""
+    """Return the average precision over the score raster's valid pixels in the mapped area."""
     counts = np.zeros((2, _SCORE_BINS + 1))
     with closing(Band(scores, "probability raster")) as band:
         truth, area = (
@@ -103,8 +104,8 @@ def average_precision(
         raise InputError(
             f"{band.name} covers no reference polygon; choose the probability raster that came with the result."
         )
-    false, true = counts[:, ::-1]
-    return float((true * true.cumsum() / np.maximum((true + false).cumsum(), 1)).sum() / true.sum())
+    is_landslide, steps = np.nonzero(counts)
+    return float(average_precision_score(is_landslide, steps, sample_weight=counts[is_landslide, steps]))
 
 
 def _report(figures: dict[str, Any]) -> str:

@@ -75,6 +75,11 @@ class Grid:
     def box(self) -> Box:
         return Box(0, 0, self.width, self.height)
 
+    @property
+    def footprint(self) -> shapely.Polygon:
+        """The grid's outline in the scene's CRS."""
+        return shapely.Polygon([self.transform @ corner for corner in self.box.polygon.exterior.coords])
+
     def blocks(self, tiling: Tiling) -> Iterator[Block]:
         lattice = self.box.aligned(-self.phase[0], -self.phase[1])
         # Windows reach past the scene's edge, since in training an edge is followed by nodata.

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from contextlib import closing
+from typing import Any
 
 import numpy as np
 import pyproj
 import shapely
 from affine import Affine
+from rasterio import warp
 from rasterio.features import rasterize
 
 from ...core.errors import InputError
@@ -15,7 +18,7 @@ from ...core.options import Raster
 from ...core.progress import Progress
 from ..vector.layers import mended_polygons
 from .band import Band
-from .grid import Box
+from .grid import Box, Grid
 from .ground import Ground, apply_affine, reproject
 
 FIELDS = ("slope_deg", "slope_max", "elev_min", "elev_max")
@@ -26,7 +29,7 @@ _LEAST_STEP_METRES = 5
 class Terrain(Band):
     def __init__(self, raster: Raster, footprint: shapely.Geometry, crs: pyproj.CRS | None) -> None:
         super().__init__(raster, "DEM")
-        self._polygon_crs = crs
+        self._polygon_crs, self._choices = crs, (raster, footprint, crs)
         covered = apply_affine(mended_polygons(np.array([footprint]), crs, self.crs), ~self.dataset.transform)
         common = shapely.union_all(covered).intersection(self.box.polygon)
         if self.crs is None or crs is None or common.area == 0:
@@ -38,8 +41,30 @@ class Terrain(Band):
         in_feet = (self.dataset.units[0] or "").lower() in ("ft", "foot", "feet", "us survey foot", "ftus")
         self._metres_per_unit = 0.3048 if in_feet else 1.0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Terrain, self._choices
+
+    def heights_on(self, grid: Grid, box: Box) -> np.ndarray:
+        """Return metres on a box of the imagery's grid, NaN where there is no data. Any thread may call it."""
+        heights, transform = np.full(box.shape, np.nan, np.float32), grid.transform @ Affine.translation(*box[:2])
+        with closing(Terrain(*self._choices)) as own:  # A handle serves one thread.
+            outline = apply_affine(np.array([box.polygon]), grid.transform)
+            there = apply_affine(mended_polygons(outline, own._polygon_crs, own.crs), ~own.dataset.transform)
+            source = Box(*map(round, shapely.total_bounds(there))).grown(2).clipped(own.box)
+            if source.area:
+                placed = own.dataset.transform @ Affine.translation(*source[:2])
+                ends = {"src_transform": placed, "src_crs": own.crs, "dst_transform": transform}
+                ends |= {"dst_crs": own._polygon_crs, "src_nodata": np.nan, "dst_nodata": np.nan}
+                warp.reproject(own._heights(source), heights, resampling=warp.Resampling.bilinear, **ends)
+        return heights
+
+    def _heights(self, box: Box, shape: tuple[int, int] | None = None) -> np.ndarray:
+        heights = self.read(box, shape) * self._metres_per_unit
+        heights[(heights < -500) | (heights > 9000)] = np.nan  # Undeclared nodata, such as -9999 or -32768.
+        return heights
+
     def measure(self, polygons: np.ndarray, progress: Progress) -> dict[str, np.ndarray]:
-        """NaN where the DEM has no data."""
+        """Return each polygon's slope and elevation fields, NaN where the DEM has no data."""
         rows = np.full((len(polygons), len(FIELDS)), np.nan)
         for index, polygon in enumerate(
             apply_affine(reproject(polygons, self._polygon_crs, self.crs), ~self.dataset.transform)
@@ -55,8 +80,7 @@ class Terrain(Band):
         shape = (box.shape[0] // step, box.shape[1] // step)
         if min(shape) < 2:
             return (math.nan,) * len(FIELDS)
-        heights = self.read(box, shape) * self._metres_per_unit
-        heights[(heights < -500) | (heights > 9000)] = np.nan  # Undeclared nodata, such as -9999 or -32768.
+        heights = self._heights(box, shape)
         down, across = np.divide(box.shape, shape)
         slopes = np.degrees(np.arctan(np.hypot(*np.gradient(heights, down * self._sides[1], across * self._sides[0]))))
         under = (

@@ -53,6 +53,8 @@ class Journal:
         if layout == "geometries":
             joined, lengths = io.BytesIO(next(arrays).tobytes()), next(arrays)
             return shapely.from_wkb(np.array([joined.read(length) for length in lengths], object))
+        if isinstance(layout, dict):
+            return {name: self._rebuilt(part, arrays) for name, part in layout.items()}
         if isinstance(layout, list):
             return self._kinds[layout[0]](*(self._rebuilt(part, arrays) for part in layout[1:]))
         return layout
@@ -62,6 +64,8 @@ def _laid_out(value: Any, arrays: list[np.ndarray]) -> Any:
     """Named tuples of arrays, as JSON and plain arrays. A pickle on disk could run code."""
     if isinstance(value, tuple):
         return [type(value).__name__, *(_laid_out(part, arrays) for part in value)]
+    if isinstance(value, dict):
+        return {name: _laid_out(part, arrays) for name, part in value.items()}
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype != object:

@@ -1,4 +1,4 @@
-"""U-BDD++'s adaptor: a small classifier on a frozen scorer's features. Applying it needs no torch."""
+"""U-BDD++'s adaptor (section IV-D): a small classifier on a frozen scorer's features. Applying it needs no torch."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from safetensors.numpy import save_file
 
 from ...core.errors import ModelError
 from ...core.model_card import ADAPTOR_FILE
-from .stages import DAMAGE, FEATURES, Instance, Scorer, View
+from .stages import DAMAGE, FEATURES, Instance, Scorer, Scores, View
 
 SUREST = 0.1
 _SETTINGS = {"scorer", "vision_language", "features", "crop"}
 
 
 def surest(logits: np.ndarray, share: float = SUREST) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the surest share of those called intact, and of those called damaged. NaN is neither."""
+    """Return the rows of the surest share of those called intact, and of those called damaged. NaN is neither."""
     order = np.argsort(logits, kind="stable")[: np.count_nonzero(~np.isnan(logits))]
     intact, damaged = (int(np.ceil(share * np.count_nonzero(side))) for side in (logits < 0, logits >= 0))
     return order[:intact], order[len(order) - damaged :]
@@ -40,10 +40,11 @@ class Adaptor:
         return features[:, 1] - features[:, 0]
 
     def after(self, scorer: Scorer) -> Scorer:
-        def score(view: View, patches: Sequence[Instance]) -> np.ndarray:
-            answer = scorer(view, patches)
-            answer[:, DAMAGE] = self.logits(answer[:, FEATURES])
-            return answer
+        """Return the scorer with this adaptor's logit in place of its own."""
+
+        def score(view: View, instances: Sequence[Instance]) -> Scores:
+            scores = scorer(view, instances)
+            return scores | {DAMAGE: self.logits(scores[FEATURES])}
 
         return score
 

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+from sklearn import metrics
 
 
 def auc(scores: np.ndarray, damaged: np.ndarray) -> float | None:
-    """The chance that a damaged building scores above an intact one, with ties as half."""
-    if damaged.all() or not damaged.any():
-        return None
-    intact = np.sort(scores[~damaged])
-    below = np.searchsorted(intact, scores[damaged], "left") + np.searchsorted(intact, scores[damaged], "right")
-    return float(below.mean() / 2 / len(intact))
+    return float(metrics.roc_auc_score(damaged, scores)) if 0 < damaged.sum() < len(damaged) else None
 
 
 def f1(flagged: np.ndarray, true: np.ndarray) -> float | None:
-    return float(2 * (flagged & true).sum() / (flagged.sum() + true.sum())) if (flagged | true).any() else None
+    return float(metrics.f1_score(true, flagged)) if (flagged | true).any() else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 import cv2
@@ -47,45 +48,44 @@ class Instance(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """One window of both dates, aligned."""
+    """One window of the imagery, with its dates aligned."""
 
-    before: np.ndarray
+    before: np.ndarray | None
     after: np.ndarray
     progress: Progress = field(default_factory=Progress)
     _outputs: dict[int, list[np.ndarray]] = field(default_factory=dict)
 
+    @property
+    def dates(self) -> list[np.ndarray]:
+        return [self.after] if self.before is None else [self.before, self.after]
+
+    @property
+    def earliest(self) -> np.ndarray:
+        """The date on which buildings are found."""
+        return self.dates[0]
+
     def through(self, runner: Runner) -> list[np.ndarray]:
-        """A pair network's outputs, computed once however many stages read them."""
+        """Return a pair network's outputs, computed once however many stages read them."""
         if id(runner) not in self._outputs:
-            self._outputs[id(runner)] = runner(cv2.merge([self.before, self.after]))
+            self._outputs[id(runner)] = runner(cv2.merge(self.dates))
         return self._outputs[id(runner)]
 
 
-# The columns of a scorer's answer: two logits, and then whatever features an adaptor can learn from.
-DAMAGE, DESTRUCTION, FEATURES = 0, 1, slice(2, None)
-NEVER = -30.0  # the destruction logit of a scorer that does not tell that grade
+# A scorer's fields, each with a row for each building: two logits, and the features that an adaptor learns from.
+# One that cannot tell destroyed from damaged leaves out the second. A scorer may add fields of its own.
+DAMAGE, DESTRUCTION, FEATURES = "damage", "destruction", "features"
+Scores = dict[str, np.ndarray]
 
 Finder = Callable[[View], list[Instance]]
 Outliner = Callable[[View, Sequence[Instance]], list[Instance]]
-Scorer = Callable[[View, Sequence[Instance]], np.ndarray]
-
-
-class Stages(NamedTuple):
-    """There is no finder where footprints are given, and no outliner where the finder's own masks will do."""
-
-    find: Finder | None
-    outline: Outliner | None
-    score: Scorer
-
-
-def binary_answer(logits: np.ndarray, features: np.ndarray) -> np.ndarray:
-    return np.column_stack([logits, np.full(len(logits), NEVER), features])
+Scorer = Callable[[View, Sequence[Instance]], Scores]
 
 
 def averaged(*scorers: Scorer) -> Scorer:
-    def score(view: View, patches: Sequence[Instance]) -> np.ndarray:
-        answers = [scorer(view, patches) for scorer in scorers]
-        logits = np.mean([answer[:, DAMAGE] for answer in answers], axis=0)
-        return binary_answer(logits, np.hstack([answer[:, FEATURES] for answer in answers]))
+    """Return a scorer with the mean logit of these, and all their features."""
+
+    def score(view: View, instances: Sequence[Instance]) -> Scores:
+        logits, features = zip(*(itemgetter(DAMAGE, FEATURES)(scorer(view, instances)) for scorer in scorers))
+        return {DAMAGE: np.mean(logits, axis=0), FEATURES: np.hstack(features)}
 
     return score

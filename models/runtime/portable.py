@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...core.model_card import CHIPS_FILE, ModelCard, read_card
+from ...core.model_card import CHIPS_FILE, ModelCard, model_label, read_card
 from .cache import cache_folder
 
 Folder = TypeVar("Folder", bound="ModelFolder")
@@ -19,6 +19,11 @@ Folder = TypeVar("Folder", bound="ModelFolder")
 class ModelFolder:
     folder: Path
     card: ModelCard
+
+    @property
+    def credit(self) -> str:
+        """How a result's record names the model and its terms."""
+        return f"{model_label(self.folder, self.card)}. Terms: {self.card.licence or 'not stated'}."
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = [file for file in self.folder.iterdir() if file.suffix in (".json", ".safetensors")]

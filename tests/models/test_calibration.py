@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from aftermap.models.landslide.scalar.calibration import CENTRES, EDGES, Retention, histogram, otsu_boundary, retention
+from aftermap.models.landslide.scalar.calibration import CENTRES, EDGES, Retention, histogram, otsu_threshold, retention
 from aftermap.models.landslide.scoring import segmentation_loss
 from aftermap.models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
 from aftermap.models.logits import logit
@@ -21,13 +21,13 @@ def test_otsu_agrees_with_trying_every_split(bins):
     variances = np.array([between_group_variance(np.repeat(CENTRES, counts), edge) for edge in EDGES])
     # Rounding may break a tie between two real splits either way; over empty bins, the lowest edge must win.
     best = [index for index in np.flatnonzero(variances >= variances.max() * (1 - 1e-12)) if counts[index - 1]]
-    assert otsu_boundary(counts) in np.clip(EDGES[best], logit(0.02), logit(0.98))
+    assert otsu_threshold(counts) in np.clip(EDGES[best], logit(0.02), logit(0.98))
 
 
 @pytest.mark.parametrize("logits", [[], [0.3] * 50, [-9, -30, -100]])
 def test_a_constant_teacher_has_no_split_and_labels_nothing(logits):
     rule = retention("loc", histogram(np.array(logits)), 1)
-    assert rule.boundary is None
+    assert rule.threshold_logit is None
     given_labels = torch.tensor([BACKGROUND, BACKGROUND, NODATA], dtype=torch.uint8)
     assert rule.label(torch.tensor([9.0, -9, 9]), given_labels).tolist() == [UNMAPPED, UNMAPPED, NODATA]
 
@@ -60,7 +60,7 @@ def test_retention_labels_exactly_the_pixels_beyond_the_margins(pixels, boundary
 )
 def test_margins(method, ratio, margins):
     counts = histogram(np.array([-3, 2]))
-    assert retention(method, counts, ratio) == (otsu_boundary(counts), *margins)
+    assert retention(method, counts, ratio) == (otsu_threshold(counts), *margins)
 
 
 def test_the_dacs_control_keeps_confidence_of_nine_tenths():

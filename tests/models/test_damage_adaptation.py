@@ -3,23 +3,23 @@ import pytest
 from aftermap.models.damage.measures import auc
 from aftermap.models.damage.siamese.adaptation import SURE, adapt
 from aftermap.models.damage.siamese.stages import OWN_CHANGE, WIDER_CHANGE
+from aftermap.models.damage.stages import DAMAGE, FEATURES
 
 
-def event(count=2000, lift=1.0, centre=-3.5):
+def event(count=2000, lift=1.0, centre=-3.5, unseen=0):
     """A flooded district that the network hardly notices, though its features do."""
     rng = np.random.default_rng(0)
-    places, values = rng.uniform(0, 1500, (count, 2)), rng.normal(size=(count, 99))
+    places, values = rng.uniform(0, 1500, (count, 2)), rng.normal(size=(count, 66))
     damaged = places[:, 0] < 500
     values[:, 0] = centre + 1.7 * values[:, 0] + lift * damaged
-    values[damaged, WIDER_CHANGE] += 0.3
-    values[damaged, OWN_CHANGE] += 0.3
-    return values, places, damaged
+    values[damaged, 1:] += 0.3
+    values[:unseen] = np.nan
+    return {DAMAGE: values[:, 0], WIDER_CHANGE: values[:, 1], OWN_CHANGE: values[:, 2:]}, places, damaged
 
 
 def test_an_unsure_model_orders_better_but_flags_no_more_and_keeps_its_sure_answers():
-    values, places, damaged = event()
-    values[:9] = np.nan
-    outcome, start = adapt(values, places), values[:, 0]
+    scores, places, damaged = event(unseen=9)
+    outcome, start = adapt(scores, places), scores[DAMAGE]
     assert outcome.adapted
     assert auc(outcome.logits[9:], damaged[9:]) > auc(start[9:], damaged[9:]) + 0.15
     assert np.array_equal(np.sort(outcome.logits), np.sort(start), equal_nan=True)
@@ -33,7 +33,14 @@ def test_an_unsure_model_orders_better_but_flags_no_more_and_keeps_its_sure_answ
     [({"count": 100}, "too few buildings"), ({"centre": -9}, "too little damage"), ({"lift": 9}, "already sees")],
 )
 def test_the_starting_model_is_kept_where_adapting_could_harm(settings, words):
-    values, places, _ = event(**settings)
-    outcome = adapt(values, places)
+    scores, places, _ = event(**settings)
+    outcome = adapt(scores, places)
     assert (outcome.adapted, words in outcome.verdict) == (False, True)
-    assert np.array_equal(outcome.logits, values[:, 0])
+    assert np.array_equal(outcome.logits, scores[DAMAGE])
+
+
+def test_another_scorers_features_are_not_taken_for_the_pair_networks():
+    scores, places, _ = event()
+    outcome = adapt({DAMAGE: scores[DAMAGE], FEATURES: np.tile(scores[OWN_CHANGE], 12)}, places)
+    assert (outcome.adapted, "another scorer" in outcome.verdict) == (False, True)
+    assert np.array_equal(outcome.logits, scores[DAMAGE])

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Check
+from ...checks import Check, first_failure
 from ..adaptor import SUREST
-from ..stages import DAMAGE
+from ..stages import DAMAGE, Scores
 from .stages import OWN_CHANGE, WIDER_CHANGE
 
+ADAPTATION_FIELDS = (WIDER_CHANGE, OWN_CHANGE)
 SURE = 2.0  # a logit
 # Neighbours share a flood or a gust. In metres, and as a weight beside a building's own score.
 _NEAR, _NEIGHBOURS, _NEIGHBOURS_SAY = 100.0, 80, 0.7
@@ -28,16 +29,18 @@ class Outcome(NamedTuple):
     logits: np.ndarray
 
 
-def adapt(values: np.ndarray, places: np.ndarray) -> Outcome:
-    """From the pair network's answers, NaN where not analysed, and the buildings' places in metres."""
-    logits = values[:, DAMAGE].copy()
+def adapt(scores: Scores, places: np.ndarray) -> Outcome:
+    """Reorder the unsure buildings' logits. `scores` are NaN where not analysed, and `places` are in metres."""
+    logits = scores[DAMAGE].copy()
     rows = np.flatnonzero(np.isfinite(logits))
     start = logits[rows]
-    failure = next((check.failure for check in _checks(start) if not check.passed), None)
+    failure = first_failure(_checks(start))
+    if len(rows) and not scores.keys() >= set(ADAPTATION_FIELDS):
+        failure = "only the pair network's scores can be adapted, and this model has another scorer"
     if failure:
         return Outcome(False, f"Kept the starting model: {failure}.", logits)
-    teacher = _standard(start) + _standard(values[rows, WIDER_CHANGE])
-    both = teacher + teacher.std() * _standard(_student(_standard(values[rows, OWN_CHANGE]), teacher))
+    teacher = _standard(start) + _standard(scores[WIDER_CHANGE][rows])
+    both = teacher + teacher.std() * _standard(_student(_standard(scores[OWN_CHANGE][rows]), teacher))
     merit = both + _NEIGHBOURS_SAY * _among_neighbours(both, places[rows])
     unsure = np.flatnonzero(start < SURE)
     logits[rows[unsure[np.argsort(merit[unsure], kind="stable")]]] = np.sort(start[unsure])
@@ -66,15 +69,13 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 
 def _student(features: np.ndarray, teacher: np.ndarray) -> np.ndarray:
-    """Logistic regression on the teacher's surest tenth at each end, by Newton's method."""
+    """Return the logits of a logistic regression on the teacher's surest tenth at each end."""
+    from sklearn.linear_model import LogisticRegression  # Slow to import, and mapping does without it.
+
     order, count = np.argsort(teacher, kind="stable"), int(SUREST * len(teacher))
-    inputs = np.column_stack([features[np.r_[order[:count], order[-count:]]], np.ones(2 * count)])
-    truth, weights = np.arange(2 * count) >= count, np.zeros(inputs.shape[1])
-    for _ in range(8):
-        predicted = 1 / (1 + np.exp(-inputs @ weights))
-        curvature = (inputs.T * predicted * (1 - predicted)) @ inputs / len(truth) + _RIDGE * np.eye(len(weights))
-        weights -= np.linalg.solve(curvature, inputs.T @ (predicted - truth) / len(truth) + _RIDGE * weights)
-    return features @ weights[:-1]
+    regression = LogisticRegression(C=1 / (_RIDGE * 2 * count), solver="newton-cholesky", tol=1e-8)
+    regression.fit(features[np.r_[order[:count], order[-count:]]].astype(float), np.arange(2 * count) >= count)
+    return regression.decision_function(features)
 
 
 def _among_neighbours(scores: np.ndarray, places: np.ndarray) -> np.ndarray:

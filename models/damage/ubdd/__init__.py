@@ -1,1 +1,4 @@
-"""U-BDD and U-BDD++: building damage from pretrained foundation models."""
+"""U-BDD and U-BDD++: building damage from pretrained foundation models.
+
+The paper is Learning Efficient Unsupervised Satellite Image-based Building Damage Detection.
+"""

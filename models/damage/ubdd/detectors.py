@@ -1,4 +1,7 @@
-"""Finders that draw boxes: Grounding DINO, a trained DETR, and the paper's multi-scale proposals."""
+"""Finders that draw boxes: Grounding DINO, a trained DETR, and the paper's multi-scale proposals.
+
+U-BDD, section III-B (building localisation), section IV-B (BPG) and section IV-C (CLIP-BPS).
+"""
 
 from __future__ import annotations
 
@@ -101,7 +104,7 @@ def patch_boxes(shape: Sequence[int], width: int, height: int) -> list[tuple[int
 
 def _detect(detector: Detector, view: View, width: int, height: int) -> tuple[Tensor, Tensor]:
     """Rows in the view's pixels, and whether each stays clear of its patch's inner edges."""
-    left, top, rgb = with_data(view.before)
+    left, top, rgb = with_data(view.earliest)
     boxes = patch_boxes(rgb.shape, width, height)
     pictures = [np.ascontiguousarray(rgb[upper:lower, start:end]) for start, upper, end, lower in boxes]
     found = list(itertools.chain(*infer(detector, pictures, 1, detector.device, view.progress)))
@@ -118,32 +121,32 @@ def _suppress(rows: Tensor, overlap: float = _OVERLAP) -> Tensor:
     return rows[nms(rows[:, :4], rows[:, 4], overlap)]
 
 
-def _as_patches(rows: Tensor, view: View) -> list[Instance]:
-    return [Instance.of_box(row[:4], view.before.shape, row[4]) for row in rows.tolist()]
+def _as_instances(rows: Tensor, view: View) -> list[Instance]:
+    return [Instance.of_box(row[:4], view.earliest.shape, row[4]) for row in rows.tolist()]
 
 
 def whole_window(detector: Detector) -> Finder:
-    return lambda view: _as_patches(_detect(detector, view, *view.before.shape[1::-1])[0], view)
+    return lambda view: _as_instances(_detect(detector, view, *view.earliest.shape[1::-1])[0], view)
 
 
 def in_patches(detector: Detector) -> Finder:
     def find(view: View) -> list[Instance]:
         rows, whole = _detect(detector, view, PATCH, PATCH)
-        return _as_patches(_suppress(rows[whole], 0.3), view)
+        return _as_instances(_suppress(rows[whole], 0.3), view)
 
     return find
 
 
 def proposals(detector: Detector, scales: int, check: Outliner) -> Finder:
-    """BPG at the full size and `scales - 1` halvings of it, then CLIP-BPS. The processor enlarges each patch."""
+    """Return a finder that runs BPG at the full size and `scales - 1` halvings of it, and then CLIP-BPS."""
 
     def find(view: View) -> list[Instance]:
-        shape, kept = with_data(view.before)[2].shape, []
+        shape, kept = with_data(view.earliest)[2].shape, []
         for halvings in range(scales):
             width, height = (max(8, -(-side // 2**halvings)) for side in shape[1::-1])
             rows = _detect(detector, view, width, height)[0]
             shares = (rows[:, 2:4] - rows[:, :2]) / torch.tensor([width, height])
             kept.append(_suppress(rows[(shares.amax(1) <= _LONGEST) & (shares.prod(1) <= _LARGEST)]))
-        return check(view, _as_patches(_suppress(torch.cat(kept)), view))
+        return check(view, _as_instances(_suppress(torch.cat(kept)), view))
 
     return find

@@ -1,4 +1,7 @@
-"""A vision-language model, CLIP or SigLIP, and the paper's two uses of it."""
+"""A vision-language model, CLIP or SigLIP, and the paper's two uses of it.
+
+U-BDD, section III-C (damage classification) and section IV-C (CLIP-BPS).
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from torch.nn import functional
 
 from ....core.progress import Progress
 from ...logits import probability
-from ..stages import Instance, View, binary_answer
+from ..stages import DAMAGE, FEATURES, Instance, Scores, View
 from .foundation import crop_around, infer, open_pretrained
 
 MARGIN = 10  # pixels
@@ -37,23 +40,23 @@ class VisionLanguage:
         return tokens.to(self._device)
 
     def embed_texts(self, prompts: Sequence[str]) -> np.ndarray:
-        """Scaled, so that a product with an image's embedding is the model's logit (less SigLIP's constant)."""
+        """Embed prompts, scaled so that a product with an image's is the model's logit (less SigLIP's constant)."""
         with torch.inference_mode():
             embedded = self.model.get_text_features(**self.tokens(prompts)).pooler_output
             return (functional.normalize(embedded) * self.model.logit_scale.exp()).cpu().numpy()
 
-    def embed_crops(self, rgb: np.ndarray, patches: Sequence[Instance], least: int, progress: Progress) -> np.ndarray:
+    def embed_crops(self, rgb: np.ndarray, instances: Sequence[Instance], least: int, progress: Progress) -> np.ndarray:
         def embed(batch: Sequence[Instance]) -> np.ndarray:
-            crops = [crop_around(rgb, patch.box, MARGIN, least) for patch in batch]
+            crops = [crop_around(rgb, instance.box, MARGIN, least) for instance in batch]
             pixels = self.processor(images=crops, return_tensors="pt", input_data_format="channels_last")
             embedded = self.model.get_image_features(**pixels.to(self._device)).pooler_output
             return functional.normalize(embedded.float()).cpu().numpy()
 
-        return np.concatenate(infer(embed, patches, 8, self._device, progress))
+        return np.concatenate(infer(embed, instances, 8, self._device, progress))
 
 
 def soundness(before: np.ndarray, after: np.ndarray, intact: int) -> np.ndarray:
-    """The paper's score, from each date's logits for all prompts, of which the first `intact` are the positive ones."""
+    """Return the paper's score from each date's logits for all prompts. The first `intact` are the positive ones."""
     was, now = (probability(each[:, :intact].max(axis=1) - each[:, intact:].max(axis=1)) for each in (before, after))
     return 0.5 * (now - was + 0.01) + 0.5 * (2 * now - 1)
 
@@ -65,13 +68,11 @@ class PromptScorer:
         self._model, self._intact, self._threshold, self._least = model, len(intact), threshold, least
         self._texts = model.embed_texts([*intact, *damaged])
 
-    def __call__(self, view: View, patches: Sequence[Instance]) -> np.ndarray:
-        before, after = (
-            self._model.embed_crops(rgb, patches, self._least, view.progress) for rgb in (view.before, view.after)
-        )
+    def __call__(self, view: View, instances: Sequence[Instance]) -> Scores:
+        before, after = (self._model.embed_crops(rgb, instances, self._least, view.progress) for rgb in view.dates)
         sound = soundness(before @ self._texts.T, after @ self._texts.T, self._intact)
         # Any positive factor keeps the paper's order and verdicts; this one spreads them over the grades.
-        return binary_answer(6 * (self._threshold - sound), after)
+        return {DAMAGE: 6 * (self._threshold - sound), FEATURES: after}
 
 
 @dataclass
@@ -85,9 +86,11 @@ class BuildingCheck:
         phrases = [f"A satellite photo of a {thing}" for thing in ("building", *LOOK_ALIKES)]
         self._texts = self.model.embed_texts(phrases)
 
-    def __call__(self, view: View, patches: Sequence[Instance]) -> list[Instance]:
-        if not patches:
+    def __call__(self, view: View, instances: Sequence[Instance]) -> list[Instance]:
+        if not instances:
             return []
-        logits = self.model.embed_crops(view.before, patches, 50, view.progress) @ self._texts.T
+        logits = self.model.embed_crops(view.earliest, instances, 50, view.progress) @ self._texts.T
         shares = torch.from_numpy(logits).softmax(1).numpy()
-        return [patch for patch, share in zip(patches, shares) if share.argmax() == 0 and share[0] >= self.threshold]
+        return [
+            instance for instance, share in zip(instances, shares) if share.argmax() == 0 and share[0] >= self.threshold
+        ]

@@ -70,7 +70,7 @@ class Sam:
     def __call__(self, view: View, patches: Sequence[Instance]) -> list[Instance]:
         if not patches:
             return []
-        left, top, rgb = with_data(view.before)
+        left, top, rgb = with_data(view.earliest)
         zoom = SIDE / max(rgb.shape)
         resized = cv2.resize(
             rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
@@ -97,7 +97,7 @@ class Sam:
 def _cut_out(logits: np.ndarray, patch: Instance, origin: tuple[int, int], step: float, view: View) -> Instance:
     """Enlarges only the box's part of SAM's coarse mask. Where SAM sees nothing, the box stays."""
     around = Instance.of_box(
-        np.add(patch.box, (-_SPILL, -_SPILL, _SPILL, _SPILL)).tolist(), view.before.shape, patch.confidence
+        np.add(patch.box, (-_SPILL, -_SPILL, _SPILL, _SPILL)).tolist(), view.earliest.shape, patch.confidence
     )
     start = (np.subtract(around.box[:2], origin) + 0.5) * step - 0.5
     matrix = np.array([[step, 0, start[0]], [0, step, start[1]]])

@@ -1,4 +1,7 @@
-"""U-BDD++'s students: a network that learns to find buildings, and the adaptor that learns to score them."""
+"""U-BDD++'s students: a network that learns to find buildings, and the adaptor that learns to score them.
+
+U-BDD, section IV-D (self-training).
+"""
 
 from __future__ import annotations
 
@@ -53,7 +56,7 @@ class PairStudent:
         save_weights(folder, self.network)
 
 
-class BoxLesson(TrainingTask[Any]):
+class BoxTask(TrainingTask[Any]):
     weight_decay = 1e-4
 
     def __init__(self, tiles: Sequence[PairTile], processor: Any, schedule: Schedule, device: torch.device) -> None:
@@ -102,8 +105,8 @@ class DetrStudent:
                 self._processor = read_pretrained(transformers.AutoImageProcessor, folder, size=size)
         self.network.to(device)
 
-    def task(self, tiles: Sequence[PairTile], steps: int, seed: int) -> BoxLesson:
-        return BoxLesson(tiles, self._processor, Schedule(steps, 1, PATCH, 1e-4, 1e-4, seed), self.network.device)
+    def task(self, tiles: Sequence[PairTile], steps: int, seed: int) -> BoxTask:
+        return BoxTask(tiles, self._processor, Schedule(steps, 1, PATCH, 1e-4, 1e-4, seed), self.network.device)
 
     def save(self, folder: Path) -> None:
         Detr.write(folder, self.network, self._processor)
@@ -112,7 +115,7 @@ class DetrStudent:
 def train_adaptor(
     features: np.ndarray, damaged: np.ndarray, settings: dict[str, Any], seed: int, progress: Progress
 ) -> Adaptor:
-    """The paper's 12 epochs, and more where so few labels would give under 300 steps."""
+    """Fit an adaptor for the paper's 12 epochs, or more where so few labels would give under 300 steps."""
     torch.manual_seed(seed)
     mean, spread = features.mean(axis=0), features.std() + 1e-6
     inputs, targets = torch.from_numpy((features - mean) / spread).float(), torch.from_numpy(damaged).long()

@@ -1,4 +1,7 @@
-"""Label-free checks on whether adapting will help. Otsu's method splits any histogram, even a plain forest's."""
+"""Label-free checks on whether adapting will help, which the paper does not have.
+
+Otsu's method splits any histogram, even a plain forest's.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ def _share(part: np.ndarray, whole: np.ndarray) -> float:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Predictions:
     """A network's answer on the sample tiles."""
 
     maps: list[np.ndarray]  # logits, minus infinity on nodata
@@ -30,27 +33,29 @@ class Reading:
     tta_mask: np.ndarray  # the same pixels, seen turned over and from higher up
 
     @classmethod
-    def take(cls, network: Segmenter, tiles: Sequence[Tile]) -> Reading:
-        maps, askew = [], []
+    def of(cls, network: Segmenter, tiles: Sequence[Tile]) -> Predictions:
+        maps, turned = [], []
         for tile in tiles:
             valid = tile.labels != NODATA
             maps.append(np.where(valid, tile_logits(network, tile.rgb), -np.inf))
             size = tuple(math.ceil(0.75 * side) for side in valid.shape)
             view = cv2.resize(cv2.transpose(tile.rgb), size, interpolation=cv2.INTER_AREA)
-            askew.append(cv2.resize(tile_logits(network, view), valid.shape).T[valid] > 0)
-        return cls(maps, np.concatenate([each[np.isfinite(each)] for each in maps]), np.concatenate(askew))
+            turned.append(cv2.resize(tile_logits(network, view), valid.shape).T[valid] > 0)
+        return cls(maps, np.concatenate([each[np.isfinite(each)] for each in maps]), np.concatenate(turned))
 
     @property
     def flagged(self) -> np.ndarray:
         return self.logits > 0
 
     @property
-    def steadiness(self) -> float:
+    def tta_iou(self) -> float:
+        """How well the two views agree."""
         return _share(self.flagged & self.tta_mask, self.flagged | self.tta_mask)
 
 
-def checks_before(start: Reading, target: Sequence[Tile]) -> list[Check]:
-    """On `train`, two views agree at 0.82 or more where a model knows the imagery, and 0.70 or less where not."""
+def checks_before(start: Predictions, target: Sequence[Tile]) -> list[Check]:
+    """Return the conditions for trying to adapt."""
+    # On `train`, two views agree at 0.82 or more where a model knows the imagery, and 0.70 or less where not.
     # On a single tile, agreement swings too widely to tell unfamiliar imagery from a few hard landslides.
     megapixels = sum(int((tile.labels != NODATA).sum()) for tile in target) / 1e6
     return [
@@ -62,11 +67,12 @@ def checks_before(start: Reading, target: Sequence[Tile]) -> list[Check]:
             math.inf,
             "it sees too few landslides here to learn from, and adapting would invent some",
         ),
-        Check("Agreement between two views (IoU)", start.steadiness, 0, 0.73, "it is already steady on this imagery"),
+        Check("Agreement between two views (IoU)", start.tta_iou, 0, 0.73, "it is already steady on this imagery"),
     ]
 
 
-def checks_after(start: Reading, adapted: Reading) -> list[Check]:
+def checks_after(start: Predictions, adapted: Predictions) -> list[Check]:
+    """Return the conditions for keeping an adapted network."""
     growth = float(adapted.flagged.sum() / max(1, start.flagged.sum()))
     return [
         Check(
@@ -79,7 +85,7 @@ def checks_after(start: Reading, adapted: Reading) -> list[Check]:
         Check("Growth of the flagged area", growth, 0, 5, "the adapted one flagged far more than it had any sign of"),
         Check(
             "Gain in agreement",
-            adapted.steadiness - start.steadiness,
+            adapted.tta_iou - start.tta_iou,
             0.1,
             math.inf,
             "the adapted one was hardly steadier",

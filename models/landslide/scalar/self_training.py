@@ -1,4 +1,7 @@
-"""SCALAR's self-training: an averaged teacher labels the scene, and a student learns it under augment."""
+"""SCALAR's self-training: an averaged teacher labels the scene, and a student learns it with ClassMix.
+
+SCALAR, section 2.1. The `paper` preset has the settings of its section 3.
+"""
 
 from __future__ import annotations
 
@@ -98,34 +101,34 @@ class AdaptationData:
 
 
 def calibration_tiles(tiles: Sequence[Tile], pixels: int) -> Sequence[Tile]:
-    """The caller has shuffled them."""
+    """Return the first of the shuffled tiles, up to so many pixels."""
     return tiles[: max(1, int(np.searchsorted(np.cumsum([tile.labels.size for tile in tiles]), pixels, "right")))]
 
 
 def self_train(
-    network: Segmenter, material: AdaptationData, preset: Preset, method: str, seed: int, progress: Progress
+    network: Segmenter, data: AdaptationData, preset: Preset, method: str, seed: int, progress: Progress
 ) -> list[Epoch]:
     """Adapt `network` in place."""
     device = network.mean.device
-    targets = CropSampler([TileGroup(material.target)], device, seed)
-    sources = CropSampler([TileGroup(material.source)], device, seed, landslide_share=0.5) if material.source else None
+    targets = CropSampler([TileGroup(data.target)], device, seed)
+    sources = CropSampler([TileGroup(data.source)], device, seed, landslide_share=0.5) if data.source else None
     encoder = list(network.get_submodule("body.encoder").parameters())
     for weight in encoder[: round(preset.frozen * len(encoder))]:
         weight.requires_grad_(False)
     # Batch norm stays frozen: a few crops of one scene are no sample of anything.
     learner = Learner(network.eval(), preset.encoder_rate, preset.head_rate, preset.steps, preset.warm_up, preset.decay)
-    teacher, fixed_tiles = learner.average, calibration_tiles(material.target, preset.calibration_pixels)
+    teacher, fixed_tiles = learner.average, calibration_tiles(data.target, preset.calibration_pixels)
     epochs, best_iou, best = [], -1.0, {}
     for steps in np.array_split(np.arange(preset.steps), preset.epochs):
         counts = histogram(valid_logits(teacher, fixed_tiles))
-        rule = retention(method, counts, material.gsd_over_anchor)
+        rule = retention(method, counts, data.gsd_over_anchor)
         epochs.append(Epoch(counts, rule))
         for step in steps.tolist():
             progress.advance(step / preset.steps)
             rng = BatchRng(seed, step, preset.batch, device)
             source = mosaic(sources.draw(rng, preset.crop, mirror_share=0.5), rng) if sources else None
             batches = [source] if source else []
-            if rule.boundary is not None and (source is None or step >= preset.warm_up):
+            if rule.threshold_logit is not None and (source is None or step >= preset.warm_up):
                 batches.append(_mix(teacher, targets.draw(rng, preset.crop), source, rule, rng, preset))
             if batches:
                 views = [_strong_view(batch, rng, preset.jitter) for batch in batches]
@@ -136,7 +139,7 @@ def self_train(
                 losses = [segmentation_loss(part, view.labels) for part, view in zip(logits.split(preset.batch), views)]
                 losses[0] = losses[0] * (preset.source_weight if source else 1)
                 learner.step(torch.stack(losses).sum(), step)
-        iou = pooled_iou(network, material.source_validation)
+        iou = pooled_iou(network, data.source_validation)
         if iou >= best_iou:
             best_iou, best = iou, copy_weights(network)
     network.load_state_dict(best)

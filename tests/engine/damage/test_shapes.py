@@ -4,9 +4,9 @@ import shapely
 import shapely.affinity
 from aftermap.core.jobs.damage import BUNDLED_MODEL
 from aftermap.core.model_card import read_card
+from aftermap.engine.damage.finders import same_buildings
 from aftermap.engine.damage.instances import as_instances, as_polygons
 from aftermap.engine.damage.outlines import regularize_outlines
-from aftermap.engine.damage.stitching import same_buildings
 from aftermap.engine.raster.grid import Box
 from aftermap.engine.vector.layers import rasterize_box
 from aftermap.models.damage.shift import estimate_shift

@@ -4,8 +4,8 @@ import shapely
 import transformers
 from aftermap.core.errors import InputError, ModelError
 from aftermap.core.model_card import read_card
-from aftermap.engine.damage.assessor import Findings
 from aftermap.engine.damage.labels import Labels, users_kinds, with_pseudo_labels
+from aftermap.engine.damage.pipeline import Findings
 from aftermap.engine.vector.layers import Layer
 from aftermap.models.damage.measures import auc
 from aftermap.models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED
@@ -84,7 +84,7 @@ def test_pseudo_labels_are_the_surest_tenth_of_each_class_and_spare_true_ones():
 def test_self_training_takes_the_students_surest_boxes_and_keeps_trusted_footprints():
     boxes = shapely.box(np.arange(4) * 20, 0, np.arange(4) * 20 + 10, 10)
     labels = Labels(boxes[:2], np.array([INTACT, DESTROYED]))
-    found = Findings(boxes[1:], np.array([0.9, 0.9, 0.6]), None, None, [])
+    found = Findings(boxes[1:], np.array([0.9, 0.9, 0.6]), {})
     own, both = (labels.with_surest(found, 0.8, trusted) for trusted in (False, True))
     assert (list(own.buildings), list(own.kinds)) == (list(boxes[1:3]), [DESTROYED, UNGRADED])
     assert list(both.buildings) == [boxes[2], boxes[0], boxes[1]]

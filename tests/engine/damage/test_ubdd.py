@@ -11,7 +11,7 @@ import transformers
 from aftermap.core.errors import ModelError
 from aftermap.core.jobs.damage import UbddOptions
 from aftermap.core.progress import Progress
-from aftermap.engine.damage.plan import PAPER_PLAN, Plan, with_choices
+from aftermap.engine.damage.config import PAPER_CONFIG, PipelineConfig, with_choices
 from aftermap.models.damage.measures import auc
 from aftermap.models.damage.stages import Instance, View
 from aftermap.models.damage.ubdd import detectors
@@ -141,16 +141,16 @@ def test_crops_have_a_margin_and_a_least_size_even_at_an_edge():
 
 
 def test_a_named_model_or_prompt_switches_its_stage_on():
-    def chosen(plan, **options):
-        return with_choices(plan, UbddOptions(pre="a", post="b", output="c", **options))
+    def chosen(config, **options):
+        return with_choices(config, UbddOptions(pre="a", post="b", output="c", **options))
 
-    assert chosen(PAPER_PLAN) == PAPER_PLAN
-    assert (chosen(PAPER_PLAN).least_box_score, chosen(PAPER_PLAN, proposals=True).least_box_score) == (0.35, 0.14)
-    assert chosen(Plan(), segmenter="sam.pth").uses_sam
-    assert chosen(Plan(), detector="x").finder == "grounding-dino"
-    assert chosen(Plan(), damaged_prompts="rubble").scorer == "prompts"
-    assert chosen(Plan(), vision_language="x").scorer == "prompts"
-    assert chosen(Plan(), prompt_threshold=0).prompt_threshold == 0
+    assert chosen(PAPER_CONFIG) == PAPER_CONFIG
+    assert (chosen(PAPER_CONFIG).least_box_score, chosen(PAPER_CONFIG, proposals=True).least_box_score) == (0.35, 0.14)
+    assert chosen(PipelineConfig(), segmenter="sam.pth").uses_sam
+    assert chosen(PipelineConfig(), detector="x").finder == "grounding-dino"
+    assert chosen(PipelineConfig(), damaged_prompts="rubble").scorer == "prompts"
+    assert chosen(PipelineConfig(), vision_language="x").scorer == "prompts"
+    assert chosen(PipelineConfig(), prompt_threshold=0).prompt_threshold == 0
 
 
 def test_offline_the_error_says_which_model_and_where_to_put_it_and_that_works(hamlet, run, tmp_path):

@@ -8,6 +8,7 @@ from aftermap.core.errors import InputError
 from aftermap.core.jobs.landslides import BUNDLED_MODEL
 from aftermap.core.model_card import fingerprint, read_card
 from aftermap.models.landslide.scalar.chips import save_chips
+from aftermap.models.landslide.scalar.colour import fit_colour_correction
 from aftermap.models.landslide.scalar.self_training import PRESETS
 from aftermap.models.landslide.tiles import Tile
 from aftermap.tests.support.recolouring import recolour
@@ -107,3 +108,14 @@ def test_one_small_tile_is_too_little_to_learn_from(hills, adapt, tmp_path):
     result = adapt(write_raster(tmp_path / "tile.tif", hills.rgb[:512, :512]))
     assert result.adapted == 0
     assert "too small to learn from" in result.log
+
+
+@pytest.mark.parametrize("earlier", ["clear", "fog"])
+def test_the_earlier_image_gets_its_own_colour_correction(hills, plain, mapped, tmp_path, earlier):
+    fog = recolour(hills.rgb, "fog")
+    foggy, model = write_raster(tmp_path / "fog.tif", fog), shutil.copytree(BUNDLED_MODEL, tmp_path / "model")
+    correction = fit_colour_correction([Tile(fog, np.zeros(fog.shape[:2], np.uint8), 0.8)])
+    replace(read_card(model), colour_correction=correction).write(model)
+    assert mapped(foggy, model=model, exact=True).landslide_m2 > 0.7 * plain.landslide_m2
+    new = mapped(foggy, model=model, exact=True, before=hills.path if earlier == "clear" else foggy)
+    assert new.landslide_m2 < 0.1 * plain.landslide_m2

@@ -15,7 +15,7 @@ import shapely
 from aftermap.core.errors import Cancelled, InputError, OptionError, OutputError
 from aftermap.core.model_card import Tiling
 from aftermap.core.progress import Progress
-from aftermap.engine.damage import site
+from aftermap.engine.damage.inputs import PipelineInputs
 from aftermap.engine.tiling import block_runs
 from aftermap.engine.vector.layers import read_layer
 from aftermap.models.runtime.cache import cache_folder
@@ -28,7 +28,8 @@ SMALL = Tiling(192, 96, fixed=False)
 @pytest.fixture(autouse=True)
 def many_blocks(monkeypatch):
     monkeypatch.setattr(Tiling, "on", lambda *_: SMALL)
-    monkeypatch.setattr(site, "TILING", SMALL)
+    blocks = PipelineInputs.blocks
+    monkeypatch.setattr(PipelineInputs, "blocks", lambda inputs, *_: blocks(inputs, SMALL))
     monkeypatch.setattr(block_runs, "LONG_RUN", 4)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from aftermap.core.model_card import LIGHT_FPN, ModelCard, Tiling
 from aftermap.core.progress import Progress
-from aftermap.engine.landslides.second_look import look_again
+from aftermap.engine.landslides.shift_tta import average_with_shifted
 from aftermap.engine.raster.grid import Grid
 from aftermap.models.runtime.runners import Runner
 from hypothesis import given
@@ -31,7 +31,7 @@ def look(red, phase, half_size_view):
     rgb[..., 0] = red(*np.indices(window.shape))
     runner = Runner(rippling, card)
     (logits,) = runner(rgb)
-    look_again(logits, 0, rgb, block, runner, Progress())
+    average_with_shifted(logits, 0, rgb, block, runner, Progress())
     error = logits - (rgb[..., 0] / 16 - 8)
     return error[core.grown(1).within(window)], sum(seen) / window.area
 

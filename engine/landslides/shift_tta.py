@@ -1,4 +1,4 @@
-"""A second pass of the network over the places where the first was unsure.
+"""Test-time augmentation (the option `second_look`): a shifted pass where the first was unsure.
 
 A strided network answers differently when its input moves by a few pixels, as it does in another CRS. The mean
 of two passes, out of step with each other, is steadier. Plain scars and empty ground need only one.
@@ -21,19 +21,21 @@ _UNSURE_LOGIT, _UNSURE_SHARE = 0.5, 0.01
 _OFFSET, _MARGIN = 11, 21
 
 
-def look_again(
-    logits: np.ndarray, boundary: float, rgb: np.ndarray, block: Block, runner: Runner, progress: Progress
+def average_with_shifted(
+    logits: np.ndarray, threshold_logit: float, bands: np.ndarray, block: Block, runner: Runner, progress: Progress
 ) -> None:
-    """In place. `logits` and `rgb` cover the block's window, and outlines are drawn at the logit `boundary`."""
+    """Average `logits`, in place, with a shifted pass near the threshold. They and `bands` cover the block's window."""
     core, window = block
-    places = _unsure_cells((logits > boundary - _UNSURE_LOGIT) & (logits < boundary + _UNSURE_LOGIT), block)
+    places = _unsure_cells(
+        (logits > threshold_logit - _UNSURE_LOGIT) & (logits < threshold_logit + _UNSURE_LOGIT), block
+    )
     if sum(_view(place, window).area for place in places) >= _view(core, window).area:
         places = [core]  # No dearer, and it has no seams.
     for place in places:
         progress.check()
         view = _view(place, window)
-        held, pixels = view.clipped(window), np.zeros((*view.shape, 3), np.uint8)
-        pixels[held.within(view)] = rgb[held.within(window)]
+        held, pixels = view.clipped(window), np.zeros((*view.shape, bands.shape[2]), bands.dtype)
+        pixels[held.within(view)] = bands[held.within(window)]
         # A block's outlines are traced one pixel past its core.
         sides = zip(place.clipped(core), core, core.grown(1))
         wanted = Box(*(rim if side == edge else side for side, edge, rim in sides))

@@ -1,4 +1,4 @@
-"""Which stages a run uses: a preset, a trained model's choices, and then the user's."""
+"""A damage pipeline's config: which stages it uses, from a preset, a trained model's choices, and then the user's."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ...models.runtime.portable import ModelFolder
 
 
 @dataclass(frozen=True)
-class Plan:
+class PipelineConfig:
     finder: str = "pair"
     proposals: bool = False
     outliner: str = "auto"  # SAM for boxes, and none for the pair network's masks
@@ -49,7 +49,7 @@ class Plan:
         return {name: getattr(self, name) for name in ("scorer", "vision_language", "features", "crop")}
 
 
-PAPER_PLAN = Plan(
+PAPER_CONFIG = PipelineConfig(
     finder="grounding-dino",
     scorer="prompts",
     segmenter=PAPER["segmenter"],
@@ -68,15 +68,16 @@ class DamageModel(ModelFolder):
     def is_pair_network(self) -> bool:
         return self.card.architecture == PAIR_FPN
 
-    def applied_to(self, plan: Plan) -> Plan:
-        """With this model's own finder, and its adaptor if it has one."""
-        plan = replace(plan, finder="pair" if self.is_pair_network else "detr")
+    def applied_to(self, config: PipelineConfig) -> PipelineConfig:
+        """Return the config with this model's own finder, and its adaptor if it has one."""
+        config = replace(config, finder="pair" if self.is_pair_network else "detr")
         adaptor = Adaptor.load(self.folder)
-        return replace(plan, adaptor=adaptor, **adaptor.settings) if adaptor else plan
+        return replace(config, adaptor=adaptor, **adaptor.settings) if adaptor else config
 
 
-def with_choices(plan: Plan, options: StageOptions) -> Plan:
-    given: dict[str, Any] = {each.name: getattr(options, each.name, None) for each in fields(plan)}
+def with_choices(config: PipelineConfig, options: StageOptions) -> PipelineConfig:
+    """Return the config with the options that the user set."""
+    given: dict[str, Any] = {each.name: getattr(options, each.name, None) for each in fields(config)}
     given = {name: value for name, value in given.items() if value not in (None, "auto") and value is not False}
     if options.proposals and options.finder == "pair":
         raise OptionError("Multi-scale proposals come from Grounding DINO; set 'Building finder' (--finder) to auto.")
@@ -88,10 +89,10 @@ def with_choices(plan: Plan, options: StageOptions) -> Plan:
     asks_for_prompts = {"intact_prompts", "damaged_prompts", "prompt_threshold", "crop"}
     if not options.proposals:
         asks_for_prompts.add("vision_language")
-    if given.keys() & asks_for_prompts and plan.scorer != "both":
+    if given.keys() & asks_for_prompts and config.scorer != "both":
         given.setdefault("scorer", "prompts")
-    chosen = replace(plan, **given)
-    return chosen if chosen.feature_settings == plan.feature_settings else replace(chosen, adaptor=None)
+    chosen = replace(config, **given)
+    return chosen if chosen.feature_settings == config.feature_settings else replace(chosen, adaptor=None)
 
 
 def split_list(text: str, what: str) -> list[str]:

@@ -1,0 +1,85 @@
+"""A damage pipeline's inputs: the imagery, the area, and the footprints if there are any."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from ...core.errors import InputError
+from ...core.jobs.damage import PairOptions
+from ...core.model_card import STRIDE, ModelCard, Tiling
+from ...core.progress import Progress
+from ..raster.grid import Block
+from ..raster.scene import open_scene
+from ..tiling.blocks import area_of_interest, blocks_in
+from ..vector.layers import mended_rows, read_polygon_layer, read_polygons
+from .finders import Footprints
+from .pair import COARSE, Pair
+
+_LARGE_PIXELS = 10**8
+
+
+@dataclass(frozen=True)
+class PipelineInputs:
+    pair: Pair
+    area: shapely.Geometry  # in the grid's pixels
+    footprints: Footprints | None
+
+    def blocks(self, tiling: Tiling, int8: bool = False) -> list[Block]:
+        """Return the blocks that may hold a building."""
+        # A large scene fills GDAL's cache and has many buildings to hold, so a network in floats gets smaller blocks.
+        if self.area.area > _LARGE_PIXELS and not int8:
+            tiling = replace(tiling, block=max(1, tiling.block * 3 // 4 // STRIDE) * STRIDE)
+        if self.footprints is None:
+            return blocks_in(self.pair.grid, tiling, self.area)
+        blocks = blocks_in(self.pair.grid, tiling, self.pair.overlap)
+        built_on = self.footprints.tree.query(shapely.box(*np.array([block.core for block in blocks]).T))[0]
+        return [blocks[index] for index in np.unique(built_on)]
+
+
+@contextmanager
+def open_inputs(options: PairOptions, card: ModelCard, align: bool, progress: Progress) -> Iterator[PipelineInputs]:
+    """Open and check a damage job's imagery, area and footprints."""
+    with ExitStack() as opened:
+        before, after = (
+            raster and opened.enter_context(open_scene(raster, bands, options.gsd, options.mask_cloud))
+            for raster, bands in ((options.pre, options.before_bands), (options.post, options.bands))
+        )
+        earliest = before or after
+        clouds = read_polygons(options.clouds, earliest.crs) if options.clouds else None
+        pair = Pair(before, after, card.anchors[0], clouds, align)
+        # An extent with no CRS is in that of the result.
+        extent = options.extent
+        if extent and not extent.crs and after.crs:
+            extent = extent._replace(crs=after.crs.to_wkt())
+        asked = area_of_interest(earliest, pair.grid, extent, options.area)
+        area = pair.overlap if asked is None else shapely.intersection(asked, pair.overlap)
+        if area.area == 0:
+            raise InputError(f"The area to map does not overlap {after.name}; check its place, or leave it out.")
+        footprints = _read_footprints(options.footprints, pair, asked) if options.footprints else None
+        progress.log(f"Imagery: {pair.description}")
+        if (gsd := max(earliest.gsd, after.gsd)) > COARSE:
+            progress.warn(
+                f"{gsd:.3g} m pixels are coarse for this; expect it to miss small buildings and light damage."
+            )
+        yield PipelineInputs(pair, area, footprints)
+
+
+def _read_footprints(source: str, pair: Pair, asked: shapely.Geometry | None) -> Footprints:
+    layer = read_polygon_layer(source, "buildings")
+    shapes = mended_rows(pair.to_grid(layer.geometries, layer.crs))
+    if asked is not None:
+        shapely.prepare(asked)
+        wanted = shapely.intersects(asked, shapes)
+        layer, shapes = layer.take(wanted), shapes[wanted]
+    tree = shapely.STRtree(shapes)
+    if not len(tree.query(pair.overlap, "intersects")):
+        raise InputError(
+            "No footprint lies where both images have the area to map; "
+            "check the footprints' CRS, or leave them out to have the buildings found."
+        )
+    return Footprints(tree, layer)

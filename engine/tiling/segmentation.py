@@ -1,0 +1,65 @@
+"""Polygons from a function that gives a logit for each pixel of a block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from ...core.model_card import Tiling
+from ...core.progress import Progress
+from ...models.logits import logit, probability
+from ..output.score_raster import ScoreRaster, as_steps
+from ..raster.grid import Block, Box
+from ..raster.stack import RasterStack, StackPixels
+from ..vector.polygons import CAP, Outlines, Shapes, join, outline, with_rim
+from .block_runs import BlockRuns
+from .blocks import blocks_in
+from .coverage import BlockFunction, Coverage, cover
+
+
+class _Traced(NamedTuple):
+    core: Box
+    outlines: Outlines
+    steps: np.ndarray | None  # for the probability raster
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    logits: Callable[[StackPixels, Block], np.ndarray]  # over the block's window
+    settings: object  # all else that decides the logits
+    tiling: Tiling
+    threshold: float = 0.5
+
+    def run(
+        self,
+        stack: RasterStack,
+        area: shapely.Geometry | None,
+        runs: BlockRuns,
+        progress: Progress,
+        raster: ScoreRaster | None = None,
+    ) -> tuple[Shapes, Coverage]:
+        """Return polygons in the result's CRS, each with its mean probability, and fill `raster` if given."""
+        threshold_logit, bounds, keeps_steps = logit(self.threshold), stack.grid.box, raster is not None
+
+        def trace(pixels: StackPixels, block: Block) -> _Traced:
+            window = (self.logits(pixels, block), pixels.valid)
+            logits, valid = (with_rim(array, block.window, block.core, bounds) for array in window)
+            steps = as_steps(probability(logits[1:-1, 1:-1]), valid[1:-1, 1:-1]) if keeps_steps else None
+            scores = logits - np.float32(threshold_logit)
+            scores[~valid] = -CAP
+            outlines = outline(scores, block.core, lambda inside: probability(inside + threshold_logit))
+            return _Traced(block.core, outlines, steps)
+
+        def collect(traced: _Traced) -> Outlines:
+            if raster and traced.steps is not None:
+                raster.write(traced.core, traced.steps)
+            return traced.outlines
+
+        function = BlockFunction(trace, (self.settings, self.threshold, keeps_steps), (_Traced,))
+        coverage = cover(stack, area, blocks_in(stack.grid, self.tiling, area), function, runs, progress, collect)
+        polygons, confidences = join(coverage.answers, area)
+        return Shapes(stack.to_map(polygons), confidences), coverage
