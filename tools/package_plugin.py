@@ -1,4 +1,4 @@
-"""Writes the zip that QGIS installs. The same files always give the same bytes."""
+"""Writes the zip that QGIS installs: `package_plugin ZIP [MOST_BYTES]`. The same files give the same bytes."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def members() -> list[Path]:
     return sorted([*map(Path, FILES), *wanted])
 
 
-def write_zip(path: Path) -> None:
+def write_zip(path: Path, most_bytes: int = MOST_BYTES) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with staged(path) as twin:
         with zipfile.ZipFile(twin, "w") as archive:
@@ -33,10 +33,10 @@ def write_zip(path: Path) -> None:
                 entry = zipfile.ZipInfo(f"aftermap/{file.as_posix()}")
                 entry.external_attr = 0o100644 << 16
                 archive.writestr(entry, (ROOT / file).read_bytes(), zipfile.ZIP_DEFLATED)
-        if (size := twin.stat().st_size) > MOST_BYTES:
-            sys.exit(f"The zip would have {size:,} bytes, and the plugin site takes {MOST_BYTES:,}.")
+        if (size := twin.stat().st_size) > most_bytes:
+            sys.exit(f"The zip would have {size:,} bytes, and the plugin site takes {most_bytes:,}.")
     print(f"{path}: {size:,} bytes")
 
 
 if __name__ == "__main__":
-    write_zip(Path(sys.argv[1]))
+    write_zip(Path(sys.argv[1]), *map(int, sys.argv[2:]))

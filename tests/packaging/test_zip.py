@@ -5,11 +5,13 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import tomllib
-from aftermap.tools import package_plugin
 
+ROOT = Path(__file__).parents[2]
+PACKAGE = [sys.executable, "-m", "aftermap.tools.package_plugin"]
 REQUIRED = {"name", "description", "about", "version", "author", "email", "repository", "tracker", "qgisminimumversion"}
 PROGRAMS = (".pyc", ".pyd", ".so", ".dll", ".dylib", ".exe", ".sh", ".bat", ".cmd", ".ps1", ".whl")
 PROGRAM_HEADERS = (b"#!", b"MZ", b"\x7fELF", b"\xcf\xfa\xed\xfe")
@@ -18,7 +20,7 @@ PROGRAM_HEADERS = (b"#!", b"MZ", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
     path = tmp_path_factory.mktemp("dist") / "aftermap.zip"
-    package_plugin.write_zip(path)
+    subprocess.run([*PACKAGE, path], check=True)
     with zipfile.ZipFile(path) as opened:
         yield opened
 
@@ -37,10 +39,9 @@ def test_one_folder_with_no_program_in_it(archive):
         assert not archive.read(entry).startswith(PROGRAM_HEADERS), entry.filename
 
 
-def test_a_zip_over_the_limit_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(package_plugin, "MOST_BYTES", 1000)
-    with pytest.raises(SystemExit, match="the plugin site takes"):
-        package_plugin.write_zip(tmp_path / "aftermap.zip")
+def test_a_zip_over_the_limit_is_not_written(tmp_path):
+    done = subprocess.run([*PACKAGE, tmp_path / "aftermap.zip", "1000"], capture_output=True, text=True)
+    assert done.returncode and "the plugin site takes" in done.stderr
     assert not list(tmp_path.iterdir())
 
 
@@ -52,7 +53,7 @@ def test_the_metadata(installed):
     assert (metadata["qgismaximumversion"], metadata["hasprocessingprovider"]) == ("4.99", "yes")
     assert (installed / metadata["icon"]).is_file()
     assert "GNU GENERAL PUBLIC LICENSE" in (installed / "LICENSE").read_text()
-    project = tomllib.loads((package_plugin.ROOT / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert metadata["version"] == project["version"]
 
 
