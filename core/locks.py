@@ -5,6 +5,7 @@ A claim is a lock on a small SQLite file. It works alike on every system, and en
 
 from __future__ import annotations
 
+import os
 import shutil
 import sqlite3
 import threading
@@ -21,10 +22,21 @@ PLACING = threading.Lock()
 
 @contextmanager
 def locked(file: Path, patience: float = 0) -> Iterator[sqlite3.Connection]:
-    """Raises `sqlite3.OperationalError` if another holds it for longer than `patience` seconds."""
+    """Hold a lock file. Raises `sqlite3.OperationalError` if another holds it for longer than `patience` seconds."""
     with closing(sqlite3.connect(file, timeout=patience, isolation_level=None)) as database:
-        database.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN EXCLUSIVE")
+        execute_or_reset(database, file, "PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN EXCLUSIVE")
         yield database
+
+
+def execute_or_reset(database: sqlite3.Connection, file: Path, script: str) -> None:
+    """Run `script` on an SQLite file whose content can be spared. If the file is damaged, empty it and run it again."""
+    try:
+        database.executescript(script)
+    except sqlite3.OperationalError:  # It is busy, or the disk has failed.
+        raise
+    except sqlite3.DatabaseError:
+        os.truncate(file, 0)
+        database.executescript(script)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ class BlockRuns(ExitStack):
             with self._run(function, blocks, progress) as answers:
                 yield from answers
             return
-        journal = self.enter_context(open_journal(identity, kinds))
+        journal = self.enter_context(open_journal(identity))
         finished = journal.finished()
         wanted = [block for block in blocks if repr(block) not in finished]
         if len(wanted) < len(blocks):

@@ -4,86 +4,74 @@ from __future__ import annotations
 
 import hashlib
 import io
-import json
+import pickle  # nosec B403: only plain data is unpickled
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import shapely
-
+from ...core.locks import execute_or_reset
 from ...core.provenance import version
 from ...models.runtime.cache import cache_folder
 from ..raster.grid import Block
 
 KEPT_DAYS = 7
+# What NumPy and Shapely rebuild their objects with.
+_BUILDERS = {"ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer", "from_wkb"}
+
+
+class _DataUnpickler(pickle.Unpickler):
+    """Loads arrays, geometries and Aftermap's named tuples, and nothing that could run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        package = module.partition(".")[0]
+        if package in ("numpy", "shapely") and name in _BUILDERS:
+            return super().find_class(module, name)
+        kind = super().find_class(module, name) if package == __name__.partition(".")[0] else None
+        if isinstance(kind, type) and issubclass(kind, tuple):
+            return kind
+        raise pickle.UnpicklingError(f"{module}.{name} is not plain data")
 
 
 class Journal:
-    """It only saves time, so a run goes on without it if its disk fails."""
+    """Blocks' answers in an SQLite file. It only saves time, so a run goes on without it if its disk fails."""
 
-    def __init__(self, database: sqlite3.Connection, kinds: Iterable[type]) -> None:
-        self._database, self._kinds = database, {kind.__name__: kind for kind in kinds}
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self._database = database
+        self._rows: dict[str, int] = {}
+        with suppress(sqlite3.Error):
+            create = "PRAGMA synchronous=NORMAL; CREATE TABLE IF NOT EXISTS blocks (place BLOB, answer BLOB)"
+            execute_or_reset(database, path, f"{create}; SELECT sum(length(answer || '')) FROM blocks")  # nosec B608
+            for row, place, answer in database.execute("SELECT rowid, place, answer FROM blocks"):
+                with suppress(zlib.error, TypeError, ValueError):  # zlib's checksum finds what SQLite does not.
+                    zlib.decompress(answer)
+                    self._rows[zlib.decompress(place).decode()] = row
 
     def finished(self) -> set[str]:
-        with suppress(sqlite3.Error):
-            self._database.executescript(
-                "PRAGMA synchronous=NORMAL; CREATE TABLE IF NOT EXISTS blocks (place TEXT PRIMARY KEY, answer BLOB)"
-            )
-            return {place for (place,) in self._database.execute("SELECT place FROM blocks")}
-        return set()
+        """Return the `repr` of each block whose answer was intact when the journal was opened."""
+        return set(self._rows)
 
     def write(self, block: Block, answer: Any) -> None:
-        arrays: list[np.ndarray] = []
-        layout, file = json.dumps(_laid_out(answer, arrays)), io.BytesIO()
-        np.savez_compressed(file, np.frombuffer(layout.encode(), np.uint8), *arrays)
+        row = zlib.compress(repr(block).encode()), zlib.compress(pickle.dumps(answer), 1)
         with suppress(sqlite3.Error), self._database:
-            self._database.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?)", (repr(block), file.getvalue()))
+            self._database.execute("INSERT INTO blocks VALUES (?, ?)", row)
 
     def read(self, block: Block) -> Any:
-        (stored,) = self._database.execute("SELECT answer FROM blocks WHERE place = ?", (repr(block),)).fetchone()
-        layout, *arrays = np.load(io.BytesIO(stored), allow_pickle=False).values()
-        return self._rebuilt(json.loads(layout.tobytes()), iter(arrays))
-
-    def _rebuilt(self, layout: Any, arrays: Iterator[np.ndarray]) -> Any:
-        if layout == "numbers":
-            return next(arrays)
-        if layout == "geometries":
-            joined, lengths = io.BytesIO(next(arrays).tobytes()), next(arrays)
-            return shapely.from_wkb(np.array([joined.read(length) for length in lengths], object))
-        if isinstance(layout, dict):
-            return {name: self._rebuilt(part, arrays) for name, part in layout.items()}
-        if isinstance(layout, list):
-            return self._kinds[layout[0]](*(self._rebuilt(part, arrays) for part in layout[1:]))
-        return layout
-
-
-def _laid_out(value: Any, arrays: list[np.ndarray]) -> Any:
-    """Named tuples of arrays, as JSON and plain arrays. A pickle on disk could run code."""
-    if isinstance(value, tuple):
-        return [type(value).__name__, *(_laid_out(part, arrays) for part in value)]
-    if isinstance(value, dict):
-        return {name: _laid_out(part, arrays) for name, part in value.items()}
-    if not isinstance(value, np.ndarray):
-        return value
-    if value.dtype != object:
-        arrays.append(value)
-        return "numbers"
-    parts = shapely.to_wkb(value)
-    arrays += [np.frombuffer(b"".join(parts), np.uint8), np.array([len(part) for part in parts], int)]
-    return "geometries"
+        query = self._database.execute("SELECT answer FROM blocks WHERE rowid = ?", (self._rows[repr(block)],))
+        return _DataUnpickler(io.BytesIO(zlib.decompress(query.fetchone()[0]))).load()
 
 
 def digest(parts: Iterable[Any]) -> str:
-    """Stands for arrays or bytes in `depends_on`."""
+    """Return a checksum that stands for arrays or bytes in `depends_on`."""
     return hashlib.sha256(b"|".join(b"" if part is None else bytes(part) for part in parts)).hexdigest()
 
 
 @contextmanager
-def open_journal(depends_on: Sequence[object], kinds: Iterable[type]) -> Iterator[Journal]:
-    """`depends_on` is all that decides a block's answer. The journal is deleted unless an error ends its use."""
+def open_journal(depends_on: Sequence[object]) -> Iterator[Journal]:
+    """Open the journal for `depends_on`, which is all that decides the answers. Only an error leaves it on disk."""
     folder = cache_folder("unfinished")
     for old in folder.iterdir():
         with suppress(OSError):
@@ -91,6 +79,6 @@ def open_journal(depends_on: Sequence[object], kinds: Iterable[type]) -> Iterato
                 old.unlink()
     path = folder / f"{hashlib.sha256(repr((version(), *depends_on)).encode()).hexdigest()[:32]}.sqlite"
     with closing(sqlite3.connect(path)) as database:
-        yield Journal(database, kinds)
+        yield Journal(database, path)
     with suppress(OSError):  # On Windows, a twin of this run may have it open.
         path.unlink()

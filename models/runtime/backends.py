@@ -45,6 +45,7 @@ class OpenVinoBackend:
         from .quiet_openvino import openvino
 
         core = openvino.Core()
+        core.set_property({"ENABLE_MMAP": False})  # A warm model must not depend on the cache's files.
         graph = core.read_model(cached_graph(folder, card, exact, progress))
         # One window at a time, on every core: that is quickest for a small image, and takes the least memory.
         settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
-import shutil
 import subprocess  # nosec B404
 import sys
-import tempfile
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -15,12 +11,11 @@ from pathlib import Path
 from ...core.errors import ModelError
 from ...core.model_card import ModelCard, fingerprint, read_card
 from ...core.progress import Progress
-from .cache import cache_folder
+from .cache import cached_entry
 from .devices import uses_int8
 from .quiet_openvino import openvino
 
 GRAPH_FILE = "graph.xml"
-_KEPT = 12
 _MODELS = Path(__file__).parents[1]
 # A cached graph is stale once any of these changes.
 _GRAPH_SOURCES = (
@@ -34,26 +29,19 @@ _GRAPH_SOURCES = (
 
 
 def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress) -> Path:
+    """Return the path of the model's OpenVINO graph, exporting it first if the cache has none."""
     precision = "int8" if uses_int8(card, "cpu", exact) else "float"
-    cache = cache_folder("graphs")
+
+    def export(target: Path) -> None:
+        progress.log("Preparing the model for this processor. This happens once.")
+        if "torch" in sys.modules:
+            _export(folder, card, precision, target)
+        else:
+            _export_in_child(folder, card, precision, target, progress)
+
     sources = b"".join((_MODELS / name).read_bytes() for name in _GRAPH_SOURCES)
     made_from = f"{fingerprint(folder)} {card.bands} {precision} {openvino.__version__}".encode() + sources
-    entry = cache / hashlib.sha256(made_from).hexdigest()[:24]
-    if not (entry / GRAPH_FILE).exists():
-        progress.log("Preparing the model for this processor. This happens once.")
-        shutil.rmtree(entry, ignore_errors=True)
-        for old in sorted(cache.iterdir(), key=os.path.getmtime)[:-_KEPT]:
-            shutil.rmtree(old, ignore_errors=True)
-        with tempfile.TemporaryDirectory(dir=cache) as staging:
-            made = Path(staging) / "graph"
-            if "torch" in sys.modules:
-                _export(folder, card, precision, made)
-            else:
-                _export_in_child(folder, card, precision, made, progress)
-            with suppress(OSError):  # Another run got there first.
-                made.rename(entry)
-    entry.touch()
-    return entry / GRAPH_FILE
+    return cached_entry("graphs", made_from, export) / GRAPH_FILE
 
 
 def _export_in_child(folder: Path, card: ModelCard, precision: str, target: Path, progress: Progress) -> None:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
-import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ...core.model_card import CHIPS_FILE, ModelCard, model_label, read_card
-from .cache import cache_folder
+from .cache import cached_entry
 
 Folder = TypeVar("Folder", bound="ModelFolder")
 
@@ -34,12 +31,9 @@ class ModelFolder:
 
 
 def _arrive(kind: type[Folder], files: dict[str, bytes]) -> Folder:
-    folder = cache_folder("received") / hashlib.sha256(b"".join(files.values())).hexdigest()[:24]
-    if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
-            (made := Path(staging) / "model").mkdir()
-            for name, content in files.items():
-                (made / name).write_bytes(content)
-            with suppress(OSError):  # Another worker on this computer got there first.
-                made.rename(folder)
+    def unpack(folder: Path) -> None:
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+
+    folder = cached_entry("received", b"".join(files.values()), unpack)
     return kind(folder, read_card(folder))

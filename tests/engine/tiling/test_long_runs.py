@@ -1,6 +1,7 @@
 """Resuming, and clusters. Both must give the very polygons of a plain run."""
 
 import os
+import pickle
 import re
 import signal
 import socket
@@ -16,7 +17,9 @@ from aftermap.core.errors import Cancelled, InputError, OptionError, OutputError
 from aftermap.core.model_card import Tiling
 from aftermap.core.progress import Progress
 from aftermap.engine.damage.inputs import PipelineInputs
+from aftermap.engine.raster.grid import Block, Box
 from aftermap.engine.tiling import block_runs
+from aftermap.engine.tiling.journal import open_journal
 from aftermap.engine.vector.layers import read_layer
 from aftermap.models.runtime.cache import cache_folder
 from aftermap.tests.support.synthetic import placed, write_raster
@@ -80,6 +83,48 @@ def test_an_interrupted_run_resumes_to_the_same_result(job):
     assert ("Resuming" in whole.log, "Resuming" in resumed.log) == (False, True)
     assert resumed.content == whole.content
     assert set(cache_folder("unfinished").iterdir()) == others
+
+
+@pytest.mark.parametrize(
+    "damaged", [slice(0, 100), slice(4096, 8192), slice(-300, -290)], ids=["head", "table", "block"]
+)
+def test_a_damaged_journal_costs_only_time(tmp_path, damaged):
+    blocks, mapped = [Block(Box(index, 0, 1, 1), Box(0, 0, 1, 1)) for index in range(6)], []
+
+    def answer(block):
+        return {"block": block, "shapes": shapely.points([[1, 2]]), "bytes": np.random.default_rng(0).bytes(9000)}
+
+    def run():
+        with pytest.raises(Cancelled), block_runs.BlockRuns("cpu") as runs:
+            mapped.clear()
+            found = runs.map(
+                lambda each: mapped.append(each) or answer(each), blocks, lambda: [tmp_path], (), Progress()
+            )
+            assert list(found) == list(map(answer, blocks))
+            raise Cancelled
+        return len(mapped)
+
+    others = set(cache_folder("unfinished").iterdir())
+    assert (run(), run()) == (6, 0)
+    (journal,) = set(cache_folder("unfinished").iterdir()) - others
+    content = np.fromfile(journal, np.uint8)
+    content[damaged] ^= 0x55
+    content.tofile(journal)
+    assert run() > 0
+    assert run() == 0
+
+
+def test_a_journal_runs_no_code(tmp_path):
+    class Planted:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "planted"),)
+
+    with pytest.raises(Cancelled), open_journal([tmp_path]) as journal:
+        journal.write("block", Planted())
+        raise Cancelled
+    with open_journal([tmp_path]) as journal, pytest.raises(pickle.UnpicklingError):
+        journal.read("block")
+    assert not (tmp_path / "planted").exists()
 
 
 def test_a_run_that_failed_at_its_last_write_maps_nothing_again(job, tmp_path):
