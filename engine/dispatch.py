@@ -56,7 +56,8 @@ def explain(error: Exception, progress: Progress) -> AftermapError:
         return error
     if isinstance(error, ModuleNotFoundError):
         return AftermapError(
-            f"The engine's Python lacks {error.name}; install Aftermap's dependencies into it, or choose another."
+            f"The engine lacks the package {error.name}; set up the engine again or, in a Python of your own, "
+            "install Aftermap's requirements."
         )
     if gpu_is_full(error):
         return AftermapError(GPU_IS_FULL)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import shutil
 import subprocess  # nosec B404
-import tempfile
+import uuid
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -52,7 +53,8 @@ def install_engine(build: str, folder: Path | None, feedback: QgsProcessingFeedb
                 files.mkdir(exist_ok=True)
                 fetch_files(pins, files, steps)
             steps.setCurrentStep(1)
-            place = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}env-", dir=home))
+            # Not mkdtemp: on Windows, a folder that an administrator makes with it is closed to the user.
+            place = home / f"{_PREFIX}env-{uuid.uuid4().hex[:8]}"
             python = _build(build, files, place, steps)
             if models:
                 copy_models(models, Path(_run_in_engine(python, _ASK_FOR_CACHE, steps).strip()), steps)
@@ -71,7 +73,8 @@ def _alone_in(home: Path) -> Iterator[None]:
     home.mkdir(parents=True, exist_ok=True)
     lock = QLockFile(str(home / f"{_PREFIX}lock"))
     lock.setStaleLockTime(0)  # Stale only when its process has gone.
-    if not lock.tryLock(0):
+    # Qt never takes a damaged lock file for stale. It cannot remove one that a process holds.
+    if not (lock.tryLock(0) or (lock.removeStaleLockFile() and lock.tryLock(0))):
         if lock.error() != QLockFile.LockError.LockFailedError:
             raise PermissionError(tr("it is read-only"))
         raise AftermapError(tr("The engine is already being set up; wait for that to finish."))
@@ -92,7 +95,7 @@ def _remove_unused(home: Path) -> None:
 def _build(build: str, files: Path, place: Path, feedback: QgsProcessingFeedback) -> Path:
     pins = {pin.project: pin for pin in pins_for(build)}
     work = place / "work"
-    work.mkdir()
+    work.mkdir(parents=True)
     program = _unpack_uv(files / pins.pop("uv").file, work)
     standalone = pins.pop("cpython")
     (work / "pythons.json").write_text(json.dumps(python_catalogue(standalone, build, files)), encoding="utf-8")
@@ -126,6 +129,10 @@ def _build(build: str, files: Path, place: Path, feedback: QgsProcessingFeedback
     install = ["pip", "install", "--no-index", "--no-deps", "--require-hashes", "--link-mode", "hardlink"]
     _run([*uv, *install, "--python", str(python), "-r", "wheels.txt"], environment, feedback, work)
     shutil.rmtree(work, ignore_errors=True)
+    # On Windows, torch and OpenVINO need the Visual C++ runtime. Its wheel puts it beside the environment's launcher,
+    # but Windows looks beside the real python.exe.
+    for real_python, library in itertools.product(place.glob("python/*/python.exe"), python.parent.glob("*.dll")):
+        shutil.copy(library, real_python.parent)
     feedback.setProgress(70)
     feedback.pushInfo(tr("Trying the engine"))
     _run_in_engine(python, "".join(f"import {module}\n" for name, module in _TRIED.items() if name in pins), feedback)
@@ -185,12 +192,9 @@ def _run(
             process.kill()
             raise Cancelled
     if process.returncode:
-        hint = tr("Install Microsoft's Visual C++ Redistributable (x64), and try again.") if "DLL" in errors else ""
         raise AftermapError(
             tr("{program} failed with code {code}: {errors}").format(
-                program=Path(command[0]).name,
-                code=process.returncode,
-                errors=f"{errors[-600:].strip()}\n{hint}".strip(),
+                program=Path(command[0]).name, code=process.returncode, errors=errors[-600:].strip()
             )
         )
     return output

@@ -11,6 +11,7 @@ from qgis.core import QgsFeedback, QgsProcessingFeedback
 
 from ...core.destinations import write_text, writing
 from ...core.errors import AftermapError, Cancelled
+from ...core.locks import claimed_folder
 from ..translation import tr
 from ..worker.client import WORKERS
 from .engine_files import check_files, file_digest
@@ -50,10 +51,10 @@ def copy_models(models: list[Path], cache: Path, feedback: QgsProcessingFeedback
     """Each arrives whole or not at all."""
     for model in models:
         feedback.pushInfo(tr("Copying the model {name}").format(name=model.name))
-        with writing(cache), tempfile.TemporaryDirectory(prefix=".aftermap-", dir=cache) as staging:
-            new = shutil.copytree(model, Path(staging) / "new", copy_function=shutil.copyfile)
+        with writing(cache), claimed_folder(cache, ".aftermap-", 0o777) as staging:
+            new = shutil.copytree(model, staging / "new", copy_function=shutil.copyfile)
             if feedback.isCanceled():
                 raise Cancelled
             if (cache / model.name).exists():
-                (cache / model.name).rename(Path(staging) / "old")
+                (cache / model.name).rename(staging / "old")
             new.rename(cache / model.name)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from qgis.core import QgsApplication
 from qgis.PyQt.QtCore import QObject, QStandardPaths, pyqtSignal
 
 from ...core.errors import AftermapError
@@ -93,22 +94,27 @@ def find_interpreter() -> Path:
 def scrubbed_environment(
     interpreter: Path, inherited: Mapping[str, str], platform: str = sys.platform
 ) -> dict[str, str]:
+    """Return the environment for the engine's processes, with nothing in it that points at QGIS's own files."""
+    # A QGIS that is part of the system has no files of its own.
+    qgis = tuple(
+        {sys.prefix, QgsApplication.prefixPath(), inherited.get("OSGEO4W_ROOT", "")} - {"", "/usr", "/usr/local"}
+    )
     clean = {
         name: value
         for name, value in inherited.items()
         if name.upper().startswith("GDAL_HTTP_") or not name.upper().startswith(_INHERITED)
     }
+    # QGIS's own list of authorities would hide those that an organisation has put in the system's store.
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"):
+        if name in clean and any(Path(clean[name]).is_relative_to(folder) for folder in qgis):
+            del clean[name]
     if platform == "win32":
         system = Path(inherited.get("SYSTEMROOT", r"C:\Windows"))
         clean["PATH"] = ";".join(map(str, (interpreter.parent, system / "System32", system)))
     else:
         clean["PATH"] = f"{interpreter.parent}:/usr/bin:/bin"
     # The graphics driver may be found through this, so only QGIS's own entries go.
-    libraries = [
-        entry
-        for entry in clean.pop("LD_LIBRARY_PATH", "").split(":")
-        if entry and not (sys.prefix != "/usr" and entry.startswith(sys.prefix))
-    ]
+    libraries = [entry for entry in clean.pop("LD_LIBRARY_PATH", "").split(":") if entry and not entry.startswith(qgis)]
     if libraries:
         clean["LD_LIBRARY_PATH"] = ":".join(libraries)
     return clean

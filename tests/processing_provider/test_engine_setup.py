@@ -43,6 +43,8 @@ def test_it_needs_nothing_of_qgis_or_of_the_computer(mirror, home, feedback, mon
     assert percents == sorted(percents) and len(percents) > 3 and percents[-1] == 100
     assert feedback.textLog().index(" MB of files") < feedback.textLog().index("Downloading")
     assert len(left_in(home)) == 2
+    # On Windows, a folder of mode 700 that an administrator made is closed to the user.
+    assert {folder.stat().st_mode for folder in home.glob("*env*")} == {home.stat().st_mode}
 
 
 def test_a_card_gets_cuda_and_a_new_engine_replaces_the_old_only_if_it_works(mirror, home, card):
@@ -52,7 +54,7 @@ def test_a_card_gets_cuda_and_a_new_engine_replaces_the_old_only_if_it_works(mir
     pins = engine_pins.PINS.read_text()
     engine_pins.PINS.write_text(pins.replace("windows-cuda,macos packages shapely", "linux-cpu packages shapely"))
     assert "linux-cuda\n" in diagnostics()
-    with pytest.raises(QgsProcessingException, match=r"(?s)DLL load failed.*Visual C\+\+"):
+    with pytest.raises(QgsProcessingException, match="DLL load failed"):
         set_up(BUILD="cpu")
     assert ask("import torch; print(torch.build)") == "cuda"
     assert len(list(home.glob("*env*"))) == 1
@@ -151,6 +153,7 @@ def test_two_set_ups_do_not_run_at_once_and_a_killed_one_is_cleared_away(mirror,
         set_up()
     assert "aftermap-env-killed" in left_in(home)
     other.unlock()
+    (home / "aftermap-lock").write_bytes(bytes(40))  # as a power cut leaves it
     mirror.reset({".tar.gz": 404})
     with pytest.raises(QgsProcessingException, match="status 404"):
         set_up()

@@ -1,4 +1,5 @@
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -112,3 +113,14 @@ def test_the_worker_inherits_nothing_of_qgis(platform):
     )
     assert not any("qgis" in value for value in clean.values())
     assert clean["HTTPS_PROXY"] == "kept"
+
+
+def test_the_authorities_that_come_with_qgis_do_not_hide_the_systems():
+    inherited = {
+        "OSGEO4W_ROOT": "/OSGeo4W",
+        "SSL_CERT_FILE": "/OSGeo4W/bin/curl-ca-bundle.crt",
+        "SSL_CERT_DIR": f"{sys.prefix}/ssl/certs" if sys.prefix != "/usr" else "/OSGeo4W/certs",
+        "CURL_CA_BUNDLE": "/office/roots.pem",
+    }
+    clean = scrubbed_environment(Path("/engine/python"), inherited, "win32")
+    assert inherited.keys() & clean.keys() == {"OSGEO4W_ROOT", "CURL_CA_BUNDLE"}

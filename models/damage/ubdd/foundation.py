@@ -14,6 +14,7 @@ import numpy as np
 import torch
 import transformers
 from safetensors import SafetensorError
+from sentencepiece import SentencePieceProcessor
 
 from ....core.errors import ModelError
 from ....core.progress import Progress
@@ -24,6 +25,8 @@ Item = TypeVar("Item")
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+# SigLIP's tokenizer cannot open a path with non-ASCII letters on Windows, and transformers gives it only paths.
+SentencePieceProcessor.LoadFromFile = lambda self, path: self.LoadFromSerializedProto(Path(path).read_bytes())  # type: ignore[method-assign,assignment]
 
 
 @contextmanager

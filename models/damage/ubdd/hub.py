@@ -21,6 +21,7 @@ _SETTINGS = ["*.json", "*.txt", "*.model"]
 
 
 def locate(name: str, progress: Progress) -> Path:
+    """Return the files of a model given by its path or its hub id, downloading what this computer lacks."""
     if Path(name).exists():
         return Path(name)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or name.endswith(".pth"):
@@ -30,7 +31,8 @@ def locate(name: str, progress: Progress) -> Path:
         return carried
     revision = REVISIONS.get(name, "main")
     for weights in _WEIGHTS:
-        if isinstance(cached := try_to_load_from_cache(name, weights, revision=revision), str):
+        cached = try_to_load_from_cache(name, weights, revision=revision)
+        if isinstance(cached, str) and _has_settings(Path(cached).parent):
             return Path(cached).parent
     try:
         return _download(name, revision, progress)
@@ -41,6 +43,14 @@ def locate(name: str, progress: Progress) -> Path:
             f"The model {name} is not on this computer, and could not be downloaded ({type(error).__name__}); "
             f"connect to the internet, or copy its files from a connected computer into {carried}."
         ) from error
+
+
+def _has_settings(folder: Path) -> bool:
+    """Tell whether a cached model has its processor's files. Another program may have fetched only the network."""
+    config = folder / "config.json"
+    if not (config.is_file() and any(folder.glob("*processor_config.json"))):
+        return False
+    return b"text_config" not in config.read_bytes() or (folder / "tokenizer_config.json").is_file()
 
 
 def _download(name: str, revision: str, progress: Progress) -> Path:
