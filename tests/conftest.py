@@ -1,4 +1,5 @@
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +12,10 @@ if find_spec("qgis"):
     collect_ignore = ["core", "models", "engine", "packaging"]
 else:
     collect_ignore = ["processing_provider", "plugin"]
+
+WINDOWS_RULES = sys.platform == "linux" and os.environ.get("AFTERMAP_WINDOWS_RULES") == "1"
+if WINDOWS_RULES:
+    import aftermap.tests.support.windows_rules.sitecustomize  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -27,3 +32,9 @@ def data():
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["AFTERMAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def windows_rules():
+    if not WINDOWS_RULES and sys.platform != "win32":
+        pytest.skip("Windows' file rules are off")
