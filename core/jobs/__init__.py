@@ -1,12 +1,9 @@
-"""Every job, declared with the standard library only, so that QGIS can list them."""
+"""Every job, declared with the standard library only, so that QGIS can list them. Each module here is searched."""
 
-from . import damage, evaluate, landslides
+import importlib
+import pkgutil
 
-JOBS = {
-    job.name: job
-    for job in (
-        *(landslides.MAP, landslides.ADAPT, landslides.TRAIN),
-        *(damage.ASSESS, damage.UBDD, damage.TRAIN, damage.DOWNLOAD),
-        evaluate.EVALUATE,
-    )
-}
+from ..options import Job
+
+_MODULES = [importlib.import_module(f".{each.name}", __name__) for each in pkgutil.iter_modules(__path__)]
+JOBS = {job.name: job for module in _MODULES for job in vars(module).values() if isinstance(job, Job)}

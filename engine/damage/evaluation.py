@@ -9,6 +9,7 @@ import shapely
 
 from ...core.errors import InputError
 from ...core.jobs.evaluate import DAMAGE_FIGURES, EvaluateOptions
+from ...core.products import BUILDINGS
 from ...core.progress import Progress
 from ...models.damage.measures import auc, f1
 from ...models.damage.tiles import DESTROYED, INTACT, UNGRADED
@@ -96,7 +97,7 @@ def in_common_metres(
         kinds = read_kinds(layer, name, role)
         if kinds is None:
             raise InputError(f"The {role} has no field of grades; name it in 'Grade field' (--grade-field).")
-        scores = field(layer, "dmg_score")
+        scores = field(layer, BUILDINGS.score_field)
         polygons = mended_rows(reproject(layer.geometries, layer.crs, reference.crs))
         counted = shapely.area(polygons) > 0
         if mapped is not None:
@@ -107,7 +108,7 @@ def in_common_metres(
         ranks = np.where(np.isnan(scores), kinds > INTACT, scores) if scores is not None and has_scores else kinds
         return Graded(shapely.make_valid(ground.in_metres(polygons[counted])), kinds[counted], ranks[counted])
 
-    found, true = graded(result, "damage_gra", "result"), graded(reference, grade_field, "reference")
+    found, true = graded(result, BUILDINGS.grade_field, "result"), graded(reference, grade_field, "reference")
     if not len(true.kinds):
         raise InputError("No reference building lies in the mapped area; check both layers and their CRSs.")
     return found, true

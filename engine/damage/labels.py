@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from ...core.progress import Progress
-from ...core.reviews import is_reviewed
+from ...core.reviews import REVIEWED, is_reviewed
 from ...models.damage.adaptor import surest
 from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED, UNMAPPED, PairTile
 from ..raster.grid import Block
@@ -60,7 +60,7 @@ def _overlapping(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.n
 
 def users_kinds(layer: Layer, grade_field: str | None) -> np.ndarray:
     """An automatic result's grades are no labels until someone has reviewed them."""
-    kinds, reviewed = read_kinds(layer, grade_field, "footprint layer"), field(layer, "reviewed")
+    kinds, reviewed = read_kinds(layer, grade_field, "footprint layer"), field(layer, REVIEWED)
     if kinds is None:
         return np.full(len(layer.geometries), UNGRADED)
     return kinds if reviewed is None else np.where(list(map(is_reviewed, reviewed)), kinds, UNGRADED)

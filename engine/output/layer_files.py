@@ -14,7 +14,7 @@ import shapely
 from pyogrio.errors import DataLayerError
 
 from ...core.destinations import DRIVERS, ROW_NUMBER
-from ...core.jobs.common import RESOURCES
+from ...core.products import style_file
 from ..raster.ground import reproject
 from ..vector.fields import as_written, spare_name
 from ..vector.layers import Layer, polygon_parts
@@ -90,7 +90,7 @@ def _store_style(database: sqlite3.Connection, layer: str, geometry_column: str,
         """INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id)
         VALUES ('layer_styles', 'attributes', 'layer_styles', 0)"""
     )
-    qml = (RESOURCES / "styles" / f"{style}.qml").read_text(encoding="utf-8")
+    qml = style_file(style).read_text(encoding="utf-8")
     database.execute(
         """INSERT INTO layer_styles
             (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, styleQML, useAsDefault)

@@ -52,8 +52,9 @@ def test_imports_run_one_way(folder, layers, banned):
 
 def test_qgis_loads_only_the_standard_library_and_itself_in_python_3_9():
     files, packages = reachable("plugin", lazy_beyond=False)
-    assert packages == QGIS
-    for file in files:
+    core_files, core_packages = reachable("core", lazy_beyond=False)  # Its jobs are found, not imported by name.
+    assert (packages, core_packages) == (QGIS, set())
+    for file in files | core_files:
         ast.parse(file.read_text(encoding="utf-8"), feature_version=(3, 9))
     assert not any(
         file.is_relative_to(ROOT / "plugin") for file in reachable("processing_provider", lazy_beyond=False)[0]

@@ -2,15 +2,13 @@ import random
 
 import processing
 import pytest
-from aftermap.plugin.forms import Forms, training_inputs
-from aftermap.plugin.review.panel import ReviewPanel
+from aftermap.plugin.forms import training_inputs
 from aftermap.tests.support.drawn_layers import buildings
+from aftermap.tests.support.reviewing import press, review
 from aftermap.tests.support.waiting import wait_until
 from qgis.core import Qgis, QgsProcessingException, QgsRasterLayer, QgsVectorFileWriter, QgsVectorLayer
-from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QEvent, Qt
 from qgis.PyQt.QtGui import QKeyEvent
-from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QApplication
 
 Key = Qt.Key
@@ -24,28 +22,8 @@ TOWN = [
 
 
 @pytest.fixture
-def panel(qgis_iface, project):
-    qgis_iface.messageBar().clear_messages()
-    panel = ReviewPanel(qgis_iface, project, Forms(qgis_iface))
-    panel.setParent(None)
-    panel.show()
-    panel.activateWindow()
-    wait_until(panel.isActiveWindow)
-    yield panel
-    panel.stop()
-    sip.delete(panel)
-
-
-def review(panel, layer):
-    panel.review(layer)
-    wait_until(lambda: panel.session.ready)
-    return layer
-
-
-def press(panel, *keys):
-    for key in keys:
-        QTest.keyClick(QApplication.focusWidget(), key)
-        wait_until(lambda: panel.session.ready)
+def panel(review_panel):
+    return review_panel
 
 
 def saved_as(project, layer, path):

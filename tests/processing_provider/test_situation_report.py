@@ -1,6 +1,4 @@
 import re
-import subprocess
-import unicodedata
 
 import processing
 import pytest
@@ -9,6 +7,7 @@ from aftermap.processing_provider.algorithms.situation_report import SituationRe
 from aftermap.processing_provider.report.layout import editable_layout
 from aftermap.processing_provider.results.layers import find_analysed_area, text_field
 from aftermap.tests.support.drawn_layers import LANDSLIDE_FIELDS, analysed, box, buildings, drawn
+from aftermap.tests.support.reviewing import read_pdf
 from qgis.core import (
     QgsApplication,
     QgsLayoutItemLabel,
@@ -23,12 +22,6 @@ from qgis.core import (
 from qgis.PyQt.QtTest import QSignalSpy
 
 DASH = "\N{EN DASH}"
-
-
-def read_pdf(path):
-    text = subprocess.check_output(["pdftotext", "-layout", path, "-"], text=True)
-    assert text.count("\f") == 1
-    return " ".join(unicodedata.normalize("NFKC", text).split())  # "fl" is set as one glyph.
 
 
 @pytest.fixture
