@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +20,13 @@ if WINDOWS_RULES:
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def release_0_3_0(tmp_path):
+    """A folder of results and model folders that release 0.3.0 made. support/make_release_0_3_0.py wrote them."""
+    shutil.unpack_archive(Path(__file__).parent / "support" / "release_0_3_0.zip", tmp_path / "0.3.0")
+    return tmp_path / "0.3.0"
 
 
 @pytest.fixture(scope="session")
