@@ -19,7 +19,7 @@ from ..engine.damage.evaluation import Tally
 from ..engine.dispatch import run_job
 from ..engine.vector.overlaps import shown
 from ..models.damage.measures import f1
-from ..models.damage.tiles import INTACT, UNGRADED
+from ..models.damage.tiles import Kind
 from ..recipes.damage import LEFT_OUT
 from ..recipes.data import Data, XbdPair
 from ..tests.support.recolouring import NAMES
@@ -43,14 +43,16 @@ def measure(name: str, job: str, pairs: Sequence[XbdPair], footprints: bool, **o
     row(name, tallies, columns)
     for event in sorted({pair.event for pair in pairs}):
         own = [each for each, pair in zip(tallies, pairs) if pair.event == event]
-        if np.bincount(Tally.pooled(own).true_kinds > INTACT, minlength=2).min() >= 50:
+        if np.bincount(Tally.pooled(own).true_kinds > Kind.INTACT, minlength=2).min() >= 50:
             row(f"  {event}", own, columns)
     buildings, damaged = (
         statistics.mean(2 * both / (found + true) if found + true else 1.0 for both, found, true in areas)
         for areas in zip(*((each.building_areas, each.damaged_areas) for each in tallies))
     )
     pooled = Tally.pooled(tallies)
-    called, intact = (kinds[pooled.kinds != UNGRADED] == INTACT for kinds in (pooled.kinds, pooled.true_kinds))
+    called, intact = (
+        kinds[pooled.kinds != Kind.UNGRADED] == Kind.INTACT for kinds in (pooled.kinds, pooled.true_kinds)
+    )
     print(
         f"  as the paper counts: per-image building F1 {buildings:.3f}, per-image damaged-class F1 {damaged:.3f}, "
         f"undamaged-class F1 {shown(f1(called, intact))} (flagging nothing: {shown(f1(np.ones_like(intact), intact))})",
@@ -120,7 +122,8 @@ def _steadiness(job: str, pairs: list[XbdPair], scratch: Path) -> None:
             tallies.append(run_pair(job, replace(pair, pre=image, post=twin), True))
         kinds = Tally.pooled(tallies).kinds
         print(
-            f"{job}, one image twice, {name}: {(kinds > INTACT).sum()} of {(kinds != UNGRADED).sum():,} flagged",
+            f"{job}, one image twice, {name}: "
+            f"{(kinds > Kind.INTACT).sum()} of {(kinds != Kind.UNGRADED).sum():,} flagged",
             flush=True,
         )
     for metres in (0, 5):

@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..models.damage.tiles import NODATA, PairTile
+from ..models.damage.tiles import Kind, PairTile
 from ..models.landslide.tiles import Tile
 
 _QUALITY = 85
@@ -46,6 +46,6 @@ def read_landslide_tiles(folder: Path) -> list[Tile]:
 
 def read_pair_tiles(folder: Path) -> list[PairTile]:
     return [
-        PairTile(np.dstack(np.split(rgb, 2, axis=1)) * (labels != NODATA)[..., None], labels)
+        PairTile(np.dstack(np.split(rgb, 2, axis=1)) * (labels != Kind.NODATA)[..., None], labels)
         for rgb, labels in _read_set(folder).values()
     ]

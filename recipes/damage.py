@@ -17,7 +17,7 @@ from ..core.model_card import AFTER, BEFORE, PAIR_FPN, WEIGHTS_FILE, Input, Mode
 from ..core.progress import Progress
 from ..models.damage.siamese.network import PairNetwork
 from ..models.damage.siamese.training import PairTask, damage_loss, heads_loss
-from ..models.damage.tiles import NODATA, UNMAPPED, PairGroup
+from ..models.damage.tiles import Kind, PairGroup
 from ..models.runtime.devices import pick_device
 from ..models.training.loop import Schedule, fit
 from ..models.weights import save_weights
@@ -99,10 +99,10 @@ class DistilledPairs(PairTask):
         heads, taught = student.network.heads(changed.pair), self._teacher(plain.after, 8)
         guessed = student.probe(taught)
         loss = heads_loss(heads, changed) + damage_loss(guessed, plain.kinds, plain.numbers)
-        loss += self._weight * student.feature_loss(heads.after_only.features, taught, plain.kinds != NODATA)
+        loss += self._weight * student.feature_loss(heads.after_only.features, taught, plain.kinds != Kind.NODATA)
         if step < _PROBE_WARM_UP:
             return loss
-        unlabelled = changed.kinds == UNMAPPED
+        unlabelled = changed.kinds == Kind.UNMAPPED
         for logits, wanted in (
             (heads.after_only.logits, unlabelled),
             (heads.compared.logits, unlabelled & ~changed.same_date),

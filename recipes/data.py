@@ -15,7 +15,7 @@ from ..engine.damage.grades import read_kinds
 from ..engine.landslides.inventory import scene_tiles
 from ..engine.raster.scene import Scene
 from ..engine.vector.layers import Layer, read_layer
-from ..models.landslide.tiles import NODATA, Tile
+from ..models.landslide.tiles import Label, Tile
 
 PICTURE_GSDS = {
     "bijie": 0.8,
@@ -35,7 +35,7 @@ def _picture_tile(image: Path, mask: Path | None, gsd: float) -> Tile:
     scars = False if mask is None else np.asarray(cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE)) > 127
     # Pure black is nodata, but a few black pixels are a shadow.
     black = cv2.morphologyEx(cv2.inRange(rgb, np.zeros(3), np.zeros(3)), cv2.MORPH_OPEN, np.ones((7, 7)))
-    return Tile(rgb, np.where(black, NODATA, scars).astype(np.uint8), gsd)
+    return Tile(rgb, np.where(black, Label.NODATA, scars).astype(np.uint8), gsd)
 
 
 @dataclass(frozen=True)

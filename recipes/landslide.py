@@ -16,7 +16,7 @@ from ..core.model_card import LIGHT_FPN, ModelCard
 from ..core.progress import Progress
 from ..models.damage import tiles as pair_tiles
 from ..models.landslide.network import Segmenter, save_segmenter
-from ..models.landslide.tiles import BACKGROUND, NODATA, Tile, TileGroup
+from ..models.landslide.tiles import Label, Tile, TileGroup
 from ..models.landslide.training import Batches
 from ..models.runtime.devices import pick_device
 from ..models.training.loop import Schedule, fit
@@ -95,7 +95,7 @@ class DistilledBatches(Batches):
             return loss
         features = torch.cat([levels[3], functional.interpolate(levels[4], scale_factor=2.0)], 1)
         return loss + self._weight * student.feature_loss(
-            features, self._teacher(plain.rgb, 16), plain.labels != NODATA
+            features, self._teacher(plain.rgb, 16), plain.labels != Label.NODATA
         )
 
 
@@ -103,7 +103,7 @@ def _landslide_free(tiles: Path, events: Sequence[str], bands: slice) -> list[Ti
     return [
         Tile(
             np.ascontiguousarray(tile.pair[..., bands]),
-            np.where(tile.kinds == pair_tiles.NODATA, NODATA, BACKGROUND).astype(np.uint8),
+            np.where(tile.kinds == pair_tiles.Kind.NODATA, Label.NODATA, Label.BACKGROUND).astype(np.uint8),
             0.5,
         )
         for event in events

@@ -14,7 +14,7 @@ from ..engine.damage.pair import Pair
 from ..engine.damage.pair_tiles import pair_tile
 from ..engine.raster.scene import Scene
 from ..engine.vector.layers import Layer
-from ..models.damage.tiles import DESTROYED, GROUND, INTACT, NODATA, SLIGHT, UNHARMED, PairTile
+from ..models.damage.tiles import Kind, PairTile
 from ..models.landslide.tiles import Tile
 from .archive import write_tiles
 from .data import Data, XbdPair
@@ -49,14 +49,14 @@ def _read_pair(
             known = known.difference(shapely.union_all(shapely.buffer(shapes, _DOUBTFUL_METRES / gsd)))
         tile = pair_tile(pair, pair.grid.box, shapely.STRtree(shapes), kinds, known, Progress())
     if not outlined:
-        tile.labels[tile.labels == GROUND] = UNHARMED
+        tile.labels[tile.labels == Kind.GROUND] = Kind.UNHARMED
     return tile
 
 
 def _xbd_tile(pair: XbdPair) -> PairTile:
     with Scene(str(pair.pre)) as scene:
         outlined = scene.gsd < 0.75  # The coarser tiles' outlines merge whole blocks.
-    rows = np.flatnonzero(outlined | (pair.kinds >= SLIGHT))
+    rows = np.flatnonzero(outlined | (pair.kinds >= Kind.SLIGHT))
     return _read_pair(pair.pre, pair.post, pair.buildings.take(rows), pair.kinds[rows], outlined)
 
 
@@ -65,7 +65,7 @@ def _cut_up(tile: PairTile, side: int = 512) -> Iterator[PairTile]:
     for top in range(0, tile.labels.shape[0], side):
         for left in range(0, tile.labels.shape[1], side):
             place = np.s_[top : top + side, left : left + side]
-            if (tile.kinds[place] != NODATA).mean() > 0.02:
+            if (tile.kinds[place] != Kind.NODATA).mean() > 0.02:
                 yield PairTile(tile.pair[place], tile.labels[place])
 
 
@@ -75,9 +75,9 @@ def damage_sets(data: Data) -> Iterator[tuple[str, list[PairTile]]]:
             data.earthquake_reference(scene),
             (data.earthquake_image(scene, date) for date in ("pre", "post")),
         )
-        yield f"turkiye-{scene}", [_read_pair(pre, post, ruins, np.full(len(ruins.geometries), DESTROYED), False)]
+        yield f"turkiye-{scene}", [_read_pair(pre, post, ruins, np.full(len(ruins.geometries), Kind.DESTROYED), False)]
     for image, buildings in data.drone_sites().items():
-        kinds = np.full(len(buildings.geometries), INTACT)
+        kinds = np.full(len(buildings.geometries), Kind.INTACT)
         wholes = [_read_pair(image, image, buildings, kinds, True, gsd) for gsd in (DAMAGE_GSD, DRONE_GSD)]
         yield f"drone-{image.stem}", [tile for whole in wholes for tile in _cut_up(whole)]
     yield "unchanged", [_read_pair(*dates, _NO_BUILDINGS, np.empty(0, int), False) for dates in data.unchanged_pairs()]

@@ -12,7 +12,7 @@ from ...core.jobs.evaluate import DAMAGE_FIGURES, EvaluateOptions
 from ...core.products import BUILDINGS
 from ...core.progress import Progress
 from ...models.damage.measures import auc, f1
-from ...models.damage.tiles import DESTROYED, INTACT, UNGRADED
+from ...models.damage.tiles import Kind
 from ..output.html_report import page, table, tag
 from ..raster.ground import Ground, reproject
 from ..vector.layers import Layer, mended_rows, read_polygon_layer
@@ -47,9 +47,9 @@ class Tally(NamedTuple):
 
     @property
     def figures(self) -> dict[str, Any]:
-        compared = self.kinds != UNGRADED
+        compared = self.kinds != Kind.UNGRADED
         true_kinds, kinds = self.true_kinds[compared], self.kinds[compared]
-        damaged, flagged = true_kinds > INTACT, kinds > INTACT
+        damaged, flagged = true_kinds > Kind.INTACT, kinds > Kind.INTACT
         totals = {
             "building_f1": self.building_areas,
             "building_count_f1": self.buildings,
@@ -57,7 +57,7 @@ class Tally(NamedTuple):
         }
         return {name: ratio(2 * both, found + true) for name, (both, found, true) in totals.items()} | {
             "damaged_f1": f1(flagged, damaged),
-            "destroyed_f1": f1(kinds == DESTROYED, true_kinds == DESTROYED),
+            "destroyed_f1": f1(kinds == Kind.DESTROYED, true_kinds == Kind.DESTROYED),
             "auc": auc(self.scores[compared], damaged),
             "intact_flagged": ratio((flagged & ~damaged).sum(), (~damaged).sum()),
             "compared": int(compared.sum()),
@@ -105,7 +105,7 @@ def in_common_metres(
             counted &= shapely.intersects(mapped, shapely.point_on_surface(polygons))
         has_scores = scores is not None and scores.dtype.kind == "f"
         # A building that a reviewer graded may have had no score.
-        ranks = np.where(np.isnan(scores), kinds > INTACT, scores) if scores is not None and has_scores else kinds
+        ranks = np.where(np.isnan(scores), kinds > Kind.INTACT, scores) if scores is not None and has_scores else kinds
         return Graded(shapely.make_valid(ground.in_metres(polygons[counted])), kinds[counted], ranks[counted])
 
     found, true = graded(result, BUILDINGS.grade_field, "result"), graded(reference, grade_field, "reference")
@@ -123,10 +123,10 @@ def tally(found: Graded, true: Graded) -> Tally:
     by_fit = np.argsort(-fits, kind="stable")
     best = by_fit[np.unique(rows[by_fit], return_index=True)[1]]
     best = best[shared[best] >= true_areas[best] / 4]
-    kinds, scores = np.full(len(true.kinds), UNGRADED), np.zeros(len(true.kinds))
+    kinds, scores = np.full(len(true.kinds), Kind.UNGRADED), np.zeros(len(true.kinds))
     kinds[rows[best]], scores[rows[best]] = found.kinds[matches[best]], found.scores[matches[best]]
-    graded = true.kinds != UNGRADED
-    flagged = found.kinds > INTACT
+    graded = true.kinds != Kind.UNGRADED
+    flagged = found.kinds > Kind.INTACT
     flagged[matches[best][~graded[rows[best]] & (fits[best] >= 0.5)]] = False
     return Tally(
         true.kinds[graded],
@@ -134,5 +134,5 @@ def tally(found: Graded, true: Graded) -> Tally:
         scores[graded],
         np.array([len(np.unique(matches[best][fits[best] >= 0.5])), len(found.kinds), len(true.kinds)]),
         areas_in_common(dissolved(found.polygons), dissolved(true.polygons)),
-        areas_in_common(dissolved(found.polygons[flagged]), dissolved(true.polygons[true.kinds > INTACT])),
+        areas_in_common(dissolved(found.polygons[flagged]), dissolved(true.polygons[true.kinds > Kind.INTACT])),
     )

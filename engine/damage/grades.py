@@ -8,15 +8,15 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.products import BUILDINGS
-from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, SLIGHT, UNGRADED
+from ...models.damage.tiles import Kind
 from ..vector.layers import Layer
 
 GRADE_FIELDS = ("damage_gra", "subtype", "damage", "grade", "main_damag")
 GRADES = [each.name for each in BUILDINGS.grades]
 # By their letters alone. Copernicus EMS, xBD, UNOSAT, and the adjectives that they use.
 _KINDS = {
-    DESTROYED: ("destroyed", "completelydestroyed", "collapsed"),
-    DAMAGED: (
+    Kind.DESTROYED: ("destroyed", "completelydestroyed", "collapsed"),
+    Kind.DAMAGED: (
         "damaged",
         "majordamage",
         "major",
@@ -25,9 +25,9 @@ _KINDS = {
         "moderatedamage",
         "moderatelydamaged",
     ),
-    SLIGHT: ("possiblydamaged", "possibledamage", "minordamage", "minor", "negligibletoslightdamage"),
-    INTACT: ("novisibledamage", "nodamage", "undamaged", "notdamaged", "intact", "notaffected"),
-    UNGRADED: ("", "notanalysed", "notanalyzed", "unclassified", "unknown"),
+    Kind.SLIGHT: ("possiblydamaged", "possibledamage", "minordamage", "minor", "negligibletoslightdamage"),
+    Kind.INTACT: ("novisibledamage", "nodamage", "undamaged", "notdamaged", "intact", "notaffected"),
+    Kind.UNGRADED: ("", "notanalysed", "notanalyzed", "unclassified", "unknown"),
 }
 _BY_WORD = {word: kind for kind, words in _KINDS.items() for word in words}
 

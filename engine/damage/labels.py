@@ -11,7 +11,7 @@ import shapely
 from ...core.progress import Progress
 from ...core.reviews import REVIEWED, is_reviewed
 from ...models.damage.adaptor import surest
-from ...models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED, UNMAPPED, PairTile
+from ...models.damage.tiles import Kind, PairTile
 from ..raster.grid import Block
 from ..vector.layers import Layer
 from .grades import field, read_kinds
@@ -31,7 +31,7 @@ class Labels(NamedTuple):
         """Where a network sees a building that the labels lack, either may be wrong, so that ground teaches nothing."""
         doubtful = np.delete(found, _overlapping(found, self.buildings)[0])
         return Labels(
-            np.concatenate([doubtful, self.buildings]), np.append(np.full(len(doubtful), UNMAPPED), self.kinds)
+            np.concatenate([doubtful, self.buildings]), np.append(np.full(len(doubtful), Kind.UNMAPPED), self.kinds)
         )
 
     def with_surest(self, found: Findings, sure: float, trusted: bool) -> Labels | None:
@@ -40,7 +40,7 @@ class Labels(NamedTuple):
         if len(own) < np.count_nonzero(shapely.area(self.buildings) > 0) / 4:
             return None
         rows, earlier = _overlapping(own, self.buildings)
-        kinds = np.full(len(own), UNGRADED)
+        kinds = np.full(len(own), Kind.UNGRADED)
         if trusted:
             own, kinds = np.delete(own, rows), np.delete(kinds, rows)
             return Labels(np.concatenate([own, self.buildings]), np.append(kinds, self.kinds))
@@ -62,13 +62,13 @@ def users_kinds(layer: Layer, grade_field: str | None) -> np.ndarray:
     """An automatic result's grades are no labels until someone has reviewed them."""
     kinds, reviewed = read_kinds(layer, grade_field, "footprint layer"), field(layer, REVIEWED)
     if kinds is None:
-        return np.full(len(layer.geometries), UNGRADED)
-    return kinds if reviewed is None else np.where(list(map(is_reviewed, reviewed)), kinds, UNGRADED)
+        return np.full(len(layer.geometries), Kind.UNGRADED)
+    return kinds if reviewed is None else np.where(list(map(is_reviewed, reviewed)), kinds, Kind.UNGRADED)
 
 
 def held_back(buildings: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """The rows of a fifth of the graded buildings, in one strip, since neighbours give each other away."""
-    graded = np.flatnonzero(kinds != UNGRADED)
+    graded = np.flatnonzero(kinds != Kind.UNGRADED)
     if len(graded) < 50:
         return graded[:0]
     places = shapely.bounds(buildings[graded])[:, :2]
@@ -81,8 +81,8 @@ def with_pseudo_labels(
     """The teacher's surest tenth of each class, among `open_rows`, for each class that the user's labels lack."""
     labelled = kinds.copy()
     intact, damaged = surest(np.where(open_rows, logits, np.nan))
-    if np.count_nonzero(kinds == INTACT) < ENOUGH:
-        labelled[intact] = INTACT
-    if np.count_nonzero(kinds > INTACT) < ENOUGH:
-        labelled[damaged] = np.where(destroyed[damaged], DESTROYED, DAMAGED)
+    if np.count_nonzero(kinds == Kind.INTACT) < ENOUGH:
+        labelled[intact] = Kind.INTACT
+    if np.count_nonzero(kinds > Kind.INTACT) < ENOUGH:
+        labelled[damaged] = np.where(destroyed[damaged], Kind.DESTROYED, Kind.DAMAGED)
     return labelled

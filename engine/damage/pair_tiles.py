@@ -7,7 +7,7 @@ import shapely
 from rasterio.features import rasterize
 
 from ...core.progress import Progress
-from ...models.damage.tiles import GROUND, NODATA, UNMAPPED, PairTile
+from ...models.damage.tiles import Kind, PairTile
 from ..raster.grid import Box
 from ..vector.layers import rasterize_box
 from .pair import Pair
@@ -24,7 +24,7 @@ def pair_tile(
         shapes = zip(buildings.geometries[nearby], range(len(nearby)))
         rasterize(shapes, out=rows, transform=(1, 0, box.left, 0, 1, box.top))
     background = np.where(
-        pixels.valid, np.where(rasterize_box(shapely.STRtree([mapped]), box), GROUND, UNMAPPED), NODATA
+        pixels.valid, np.where(rasterize_box(shapely.STRtree([mapped]), box), Kind.GROUND, Kind.UNMAPPED), Kind.NODATA
     )
     both = pixels.bands(pair.scenes) * pixels.valid[..., None]
     return PairTile.of(both, background, rows, kinds[nearby])

@@ -19,7 +19,7 @@ from ...core.model_card import DETR, ModelCard, model_label
 from ...core.progress import Progress
 from ...models.damage.measures import auc
 from ...models.damage.stages import DAMAGE, DESTRUCTION, FEATURES, Scores
-from ...models.damage.tiles import INTACT, UNGRADED
+from ...models.damage.tiles import Kind
 from ...models.damage.ubdd.detectors import PATCH
 from ...models.damage.ubdd.hub import locate
 from ...models.damage.ubdd.hub_models import DEFAULTS
@@ -87,7 +87,7 @@ class _TrainingRun:
         blocks = [blocks[row] for row in np.random.default_rng(options.seed).permutation(len(blocks))]
         if inputs.footprints and inputs.footprints.layer:  # Blocks with the most graded buildings are taken first.
             tree, kinds = inputs.footprints.tree, users_kinds(inputs.footprints.layer, options.grade_field)
-            blocks.sort(key=lambda block: -np.count_nonzero(kinds[tree.query(block.core.polygon)] != UNGRADED))
+            blocks.sort(key=lambda block: -np.count_nonzero(kinds[tree.query(block.core.polygon)] != Kind.UNGRADED))
             rows = np.unique(tree.query([block.core.polygon for block in blocks[:MOST_BLOCKS]])[1])
             self.given = Labels(tree.geometries[rows], kinds[rows])
         self.blocks = blocks[:MOST_BLOCKS]
@@ -98,7 +98,7 @@ class _TrainingRun:
             buildings, grades = self.given
         else:
             buildings = self._find(self.config, self.parent, progress.part(0, 0.4)).buildings
-            grades = np.full(len(buildings), UNGRADED)
+            grades = np.full(len(buildings), Kind.UNGRADED)
         starting = teacher = self._score(buildings, PipelineConfig(), self.parent, progress.part(0.4, 0.5))
         seen = np.isfinite(starting[DAMAGE])
         if seen.sum() < FEWEST_BUILDINGS:
@@ -107,11 +107,11 @@ class _TrainingRun:
             )
         if self.config != PipelineConfig():
             teacher = self._score(buildings, self.config, self.parent, progress.part(0.5, 1))
-        grades = np.where(seen, grades, UNGRADED)
-        held, kinds, ungraded = held_back(buildings, grades), grades.copy(), grades == UNGRADED
-        kinds[held] = UNGRADED
+        grades = np.where(seen, grades, Kind.UNGRADED)
+        held, kinds, ungraded = held_back(buildings, grades), grades.copy(), grades == Kind.UNGRADED
+        kinds[held] = Kind.UNGRADED
         kinds = with_pseudo_labels(kinds, teacher[DAMAGE], starting[DESTRUCTION] > 0, ungraded)
-        graded, pseudo = int((~ungraded).sum()), int((kinds[ungraded] != UNGRADED).sum())
+        graded, pseudo = int((~ungraded).sum()), int((kinds[ungraded] != Kind.UNGRADED).sum())
         progress.log(
             f"{seen.sum():,} building(s): {graded:,} with your grade ({len(held):,} held back), "
             f"{pseudo:,} labelled by the model."
@@ -155,7 +155,7 @@ class _TrainingRun:
         else:
             trained = self._score(buildings, PipelineConfig(), made, progress.part(0, 0.5))
             add_adaptor(trained if self.config.scorer == "pair" else teacher)
-            before, after, excess = starting[DAMAGE], trained[DAMAGE], _excess(trained[DAMAGE][grades == INTACT])
+            before, after, excess = starting[DAMAGE], trained[DAMAGE], _excess(trained[DAMAGE][grades == Kind.INTACT])
         figures = _held_back_figures(before[held], after[held], grades[held], progress)
         replace(made.card, metrics=figures, logit_offset=made.card.logit_offset + excess).write(made.folder)
         return figures
@@ -197,11 +197,11 @@ def _add_adaptor(
     folder: Path, kinds: np.ndarray, config: PipelineConfig, seed: int, progress: Progress, scores: Scores
 ) -> np.ndarray:
     """Train and save an adaptor, and return its logits. With too few labels for one, return the scorer's own."""
-    if min(np.count_nonzero(kinds == INTACT), np.count_nonzero(kinds > INTACT)) < FEWEST_OF_A_CLASS:
+    if min(np.count_nonzero(kinds == Kind.INTACT), np.count_nonzero(kinds > Kind.INTACT)) < FEWEST_OF_A_CLASS:
         progress.warn("There are too few damaged or too few intact buildings for an adaptor, so the model has none.")
         return scores[DAMAGE]
-    rows = kinds != UNGRADED
-    adaptor = train_adaptor(scores[FEATURES][rows], kinds[rows] > INTACT, config.feature_settings, seed, progress)
+    rows = kinds != Kind.UNGRADED
+    adaptor = train_adaptor(scores[FEATURES][rows], kinds[rows] > Kind.INTACT, config.feature_settings, seed, progress)
     adaptor.save(folder)
     return adaptor.logits(scores[FEATURES])
 
@@ -217,7 +217,7 @@ def _excess(intact_logits: np.ndarray) -> float:
 def _held_back_figures(
     before: np.ndarray, after: np.ndarray, kinds: np.ndarray, progress: Progress
 ) -> dict[str, float]:
-    starting, trained = auc(before, kinds > INTACT), auc(after, kinds > INTACT)
+    starting, trained = auc(before, kinds > Kind.INTACT), auc(after, kinds > Kind.INTACT)
     if starting is None or trained is None:
         return {}
     progress.log(f"AUC on the held-back buildings: {trained:.3f}, from {starting:.3f}.")

@@ -22,7 +22,7 @@ from ...models.landslide.network import load_segmenter, save_segmenter
 from ...models.landslide.scalar.adaptation import Outcome, adapt
 from ...models.landslide.scalar.chips import load_chips
 from ...models.landslide.scalar.self_training import PRESETS, AdaptationData, Preset
-from ...models.landslide.tiles import LANDSLIDE, Tile, holds
+from ...models.landslide.tiles import Label, Tile, holds
 from ...models.runtime.devices import pick_device
 from ...models.runtime.portable import ModelFolder
 from ..output.outputs import new_model_folder, page_output, plan_outputs
@@ -108,6 +108,6 @@ def _labelled_set(options: AdaptationOptions, card: ModelCard, preset: Preset, p
         picture.read(options.source_gsd, progress).at_nearest_anchor(card.anchors)
         for picture in pictures[: 2 * preset.tiles]
     ]
-    if not holds(tiles, LANDSLIDE):
+    if not holds(tiles, Label.LANDSLIDE):
         raise InputError(f"The labelled set in {options.source} holds no landslide; check its masks.")
     return tiles

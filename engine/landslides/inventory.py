@@ -14,7 +14,7 @@ from ...core.anchors import zoom_to_anchor
 from ...core.errors import InputError
 from ...core.model_card import Tiling
 from ...core.progress import Progress
-from ...models.landslide.tiles import NODATA, UNMAPPED, Tile
+from ...models.landslide.tiles import Label, Tile
 from ..raster.ground import apply_affine
 from ..raster.scene import Scene
 from ..vector.layers import rasterize_box
@@ -37,7 +37,7 @@ def scene_tiles(
         if inside.any():
             rgb, valid = scene.read(grid, box, progress)
             if (inside & valid).any():
-                labels = np.where(valid, np.where(inside, rasterize_box(scars, box), UNMAPPED), NODATA)
+                labels = np.where(valid, np.where(inside, rasterize_box(scars, box), Label.UNMAPPED), Label.NODATA)
                 yield (
                     shapely.Point(grid.transform @ box.polygon.centroid.coords[0]),
                     Tile(rgb, labels.astype(np.uint8), grid.gsd),
@@ -52,7 +52,7 @@ def picture_tile(
         grid = scene.grid(1)
         rgb, valid = scene.read(grid, grid.box, progress)
         labels = np.zeros(valid.shape, bool) if mask is None else _read_mask(mask, scene, valid.shape)
-        return Tile(rgb, np.where(valid, labels, NODATA).astype(np.uint8), scene.gsd)
+        return Tile(rgb, np.where(valid, labels, Label.NODATA).astype(np.uint8), scene.gsd)
 
 
 def _read_mask(path: Path, scene: Scene, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,7 +11,7 @@ import shapely
 
 from ...core.model_card import AFTER, Tiling
 from ...core.progress import Progress
-from ...models.landslide.tiles import BACKGROUND, NODATA, Tile
+from ...models.landslide.tiles import Label, Tile
 from ..raster.stack import RasterStack
 from ..tiling.blocks import blocks_in
 from ..vector.layers import rasterize_box
@@ -37,7 +37,7 @@ def sample_tiles(targets: Sequence[Target], count: int, side: int, seed: int, pr
             pixels = stack.read(box, progress)
         valid = pixels.valid if area is None else pixels.valid & rasterize_box(shapely.STRtree([area]), box)
         if valid.any():
-            labels = np.where(valid, BACKGROUND, NODATA).astype(np.uint8)
+            labels = np.where(valid, Label.BACKGROUND, Label.NODATA).astype(np.uint8)
             tiles.append(Tile(pixels.after * valid[..., None], labels, stack.grid.gsd))
         progress.advance(len(tiles) / wanted)
         if len(tiles) == wanted:

@@ -12,7 +12,7 @@ import shapely
 from ...core.errors import InputError, OptionError
 from ...core.jobs.landslides import TrainOptions
 from ...core.progress import Progress
-from ...models.landslide.tiles import BACKGROUND, LANDSLIDE, Tile, holds
+from ...models.landslide.tiles import Label, Tile, holds
 from ..raster.ground import reproject
 from ..raster.scene import open_scene
 from ..vector.layers import mended_polygons, read_polygon_layer
@@ -47,12 +47,12 @@ def read_training_set(options: TrainOptions, finest_anchor: float, progress: Pro
             gsds.append(tile.gsd)
             runs[-1].append(tile.at_anchor(finest_anchor) if tile.gsd < finest_anchor else tile)
             room = _spend(room, runs[-1][-1])
-    for label, missing in ((LANDSLIDE, "no landslide"), (BACKGROUND, "nothing but landslide")):
+    for label, missing in ((Label.LANDSLIDE, "no landslide"), (Label.BACKGROUND, "nothing but landslide")):
         if not any(holds(run, label) for run in runs):
             raise InputError(f"The training set holds {missing}; check its masks or polygons, and the mapped area.")
     parts = [_split(run) for run in runs]
     train, validation = ([tile for part in parts for tile in part[side]] for side in (0, 1))
-    if not holds(validation, LANDSLIDE):
+    if not holds(validation, Label.LANDSLIDE):
         progress.warn("The landslides lie too close together to hold any back, so the model is not validated.")
         train, validation = train + validation, []
     return TrainingSet(train, validation, sorted({float(f"{gsd:.2g}") for gsd in gsds}))
@@ -69,7 +69,7 @@ def _split(run: list[Tile]) -> tuple[list[Tile], list[Tile]]:
     held = max(1, round(HELD_BACK * len(run)))
     if len(run) > 1:
         for train, validation in ((run[:-held], run[-held:]), (run[held:], run[:held])):
-            if holds(train, LANDSLIDE) == holds(validation, LANDSLIDE):
+            if holds(train, Label.LANDSLIDE) == holds(validation, Label.LANDSLIDE):
                 return train, validation
     return run, []
 
@@ -81,7 +81,7 @@ def _raster_run(options: TrainOptions, finest_anchor: float, gsds: list[float], 
         room = _spend(room, tile)
         centres.append(centre)
         tiles.append(tile)
-    if not holds(tiles, LANDSLIDE):
+    if not holds(tiles, Label.LANDSLIDE):
         raise InputError(
             "No mapped landslide lies on the imagery inside the mapped area; check the layers and their CRSs."
         )

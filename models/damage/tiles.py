@@ -4,15 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
-# What a pixel shows. UNGRADED is a building whose state nobody knows. UNMAPPED may or may not be a building, and so
-# may UNHARMED, where nothing is damaged.
-GROUND, UNMAPPED, UNHARMED, NODATA, UNGRADED, INTACT, SLIGHT, DAMAGED, DESTROYED = range(9)
 KINDS = 16
 # A building's number tells it from its neighbours, so numbers may repeat far apart.
 NUMBERS = 1024
+
+
+class Kind(IntEnum):
+    """What a pixel shows, with buildings last and in order of damage.
+
+    NumPy takes a member for an int64, so cast what `np.where` or arithmetic makes of one.
+    """
+
+    GROUND = 0
+    UNMAPPED = 1  # may or may not be a building
+    UNHARMED = 2  # the same, where nothing is damaged
+    NODATA = 3
+    UNGRADED = 4  # a building whose state nobody knows
+    INTACT = 5
+    SLIGHT = 6
+    DAMAGED = 7
+    DESTROYED = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +43,7 @@ class PairTile:
     def of(cls, pair: np.ndarray, background: np.ndarray, rows: np.ndarray, kinds: np.ndarray) -> PairTile:
         """`rows` holds each pixel's building as an index into `kinds`, or -1 where `background` gives the kind."""
         codes = np.append(kinds + KINDS * (np.arange(len(kinds)) % (NUMBERS - 1) + 1), 0)
-        labels = np.where((rows >= 0) & (background != NODATA), codes[rows], background)
+        labels = np.where((rows >= 0) & (background != Kind.NODATA), codes[rows], background)
         return cls(pair, labels.astype(np.uint16))
 
 

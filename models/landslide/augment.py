@@ -23,7 +23,7 @@ from ..training.photometric import (
     underexpose,
 )
 from .sampler import Batch
-from .tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
+from .tiles import Label
 
 
 def mosaic(batch: Batch, rng: BatchRng, hidden_joins: float = 0.75) -> Batch:
@@ -32,10 +32,10 @@ def mosaic(batch: Batch, rng: BatchRng, hidden_joins: float = 0.75) -> Batch:
     size = batch.rgb.shape[-1]
     for images, pixels in ((1, size // 2), (2, size // 4)):
         donor = batch.rolled(images, pixels)
-        gap = batch.labels == NODATA
+        gap = batch.labels == Label.NODATA
         near_gap = functional.avg_pool2d(functional.avg_pool2d(gap.float(), (15, 1), 1, (7, 0)), (1, 15), 1, (0, 7))
-        blend = torch.maximum(gap, (2 * near_gap).clamp(max=1) * hidden) * (filled & (donor.labels != NODATA))
-        own, other = (mean_colour(each.rgb, each.labels != NODATA) for each in (batch, donor))
+        blend = torch.maximum(gap, (2 * near_gap).clamp(max=1) * hidden) * (filled & (donor.labels != Label.NODATA))
+        own, other = (mean_colour(each.rgb, each.labels != Label.NODATA) for each in (batch, donor))
         matched = donor.rgb * (own / other).clamp(0.6, 1.6) ** hidden
         batch = Batch(
             torch.lerp(batch.rgb, matched.clamp(max=1), blend), torch.where(blend > 0.5, donor.labels, batch.labels)
@@ -45,9 +45,9 @@ def mosaic(batch: Batch, rng: BatchRng, hidden_joins: float = 0.75) -> Batch:
 
 def paste_landslides(batch: Batch, donor: Batch, chosen: Tensor) -> Batch:
     """ClassMix: the donor's landslide pixels, with their labels, on the chosen crops."""
-    pasted = chosen & (donor.labels == LANDSLIDE) & (batch.labels != NODATA)
+    pasted = chosen & (donor.labels == Label.LANDSLIDE) & (batch.labels != Label.NODATA)
     rgb = torch.lerp(batch.rgb, donor.rgb, soften(pasted.float()))
-    return Batch(rgb, batch.labels.masked_fill(pasted, LANDSLIDE))
+    return Batch(rgb, batch.labels.masked_fill(pasted, Label.LANDSLIDE))
 
 
 def _paint_scars(batch: Batch, rng: BatchRng) -> Batch:
@@ -57,23 +57,25 @@ def _paint_scars(batch: Batch, rng: BatchRng) -> Batch:
     """
     size = batch.rgb.shape[-1]
     donor, smooth = batch.rolled(4), soften(batch.rgb)
-    outline = functional.avg_pool2d((donor.labels == LANDSLIDE).float(), 5, 1, 2) * (
+    outline = functional.avg_pool2d((donor.labels == Label.LANDSLIDE).float(), 5, 1, 2) * (
         1 + 0.22 * rng.field(size, (32, 64))
     )
     overgrown = functional.interpolate(functional.avg_pool2d(plant_cover(smooth), 16), size, mode="bilinear")
     cover = ((outline * (2 * overgrown).clamp(max=1) - 0.5) * rng.factor(1.2, 5) + 0.5).clamp(0, 1)
     # A vast, plain patch is more often muddy water.
-    cover = cover * (rng.happens(0.3) & (cover.mean((2, 3), keepdim=True) < 0.3) & (batch.labels != NODATA))
+    cover = cover * (rng.happens(0.3) & (cover.mean((2, 3), keepdim=True) < 0.3) & (batch.labels != Label.NODATA))
     relief = (grey(donor.rgb) + 0.1) / (grey(donor.rgb).mean((2, 3), keepdim=True) + 0.1)
     grain = rng.field(size, (8, 16, 32, 64)) * rng.uniform(0, 0.15) + rng.normal(1, size, size) * rng.uniform(0, 0.08)
     brightness = (grey(smooth).mean((2, 3), keepdim=True) + 0.05) * rng.factor(1.2, 3.2)
     ground = brightness * relief ** rng.uniform(0.1, 0.8) * grain.exp() * earth_colour(rng, 0) ** 0.7
-    return Batch(torch.lerp(batch.rgb, ground.clamp(max=1), cover), batch.labels.masked_fill(cover > 0.5, LANDSLIDE))
+    return Batch(
+        torch.lerp(batch.rgb, ground.clamp(max=1), cover), batch.labels.masked_fill(cover > 0.5, Label.LANDSLIDE)
+    )
 
 
 def _has_fresh_scars(batch: Batch) -> Tensor:
     """Out of its place, an old, green slide is just a smooth patch."""
-    scars = batch.labels == LANDSLIDE
+    scars = batch.labels == Label.LANDSLIDE
     return ((plant_cover(batch.rgb) - 0.5) * scars).sum((2, 3), keepdim=True) < 0
 
 
@@ -81,7 +83,7 @@ def _overgrow(batch: Batch, rng: BatchRng) -> Batch:
     """Scars turned to grass. The data has no smooth, sunlit, green slopes, and they pass for landslides."""
     green = torch.cat([rng.uniform(0.75, 0.97), rng.uniform(1.1, 1.25), rng.uniform(0.7, 1.0)], 1)
     grass = grey(batch.rgb) ** rng.uniform(0.7, 1) * green * rng.uniform(0.55, 0.9)
-    grown = Batch(grass, batch.labels.masked_fill(batch.labels == LANDSLIDE, BACKGROUND))
+    grown = Batch(grass, batch.labels.masked_fill(batch.labels == Label.LANDSLIDE, Label.BACKGROUND))
     return batch.where(rng.happens(0.05), grown)
 
 
@@ -96,7 +98,7 @@ def _other_ground(batch: Batch, rng: BatchRng) -> Tensor:
     rgb = torch.lerp(rgb, soil, (1 - plants) * rng.happens(0.35) * rng.uniform(0.3, 1))
     # Wet scars are far darker than the data's. Only bright, bare parts dim, or shadows would pass for scars.
     bright = (grey(smooth) / grey(smooth).mean((2, 3), keepdim=True).clamp(min=0.05) - 0.8).clamp(0, 1)
-    scars = soften((batch.labels == LANDSLIDE).float()) * (1 - plants) * bright
+    scars = soften((batch.labels == Label.LANDSLIDE).float()) * (1 - plants) * bright
     scar = grey(rgb) * earth_colour(rng, 0) * rng.factor(0.5, 1.0)
     return torch.lerp(rgb, scar, scars * rng.happens(0.2))
 
@@ -113,12 +115,12 @@ def _other_weather(batch: Batch, rng: BatchRng) -> Batch:
     billows = rng.field(size, (4, 8, 16, 32, 64))
     cloud = ((billows - rng.uniform(0.5, 1.6)) * rng.factor(0.5, 1.5)).clamp(0, 1) * rng.happens(0.08)
     cloud_colour = (rng.uniform(0.5, 0.8) + 0.08 * billows) * rng.factor(0.97, 1.03, 3)
-    hidden = (cloud > 0.7) & (batch.labels != NODATA)
-    return Batch(torch.lerp(rgb, cloud_colour, cloud), batch.labels.masked_fill(hidden, BACKGROUND))
+    hidden = (cloud > 0.7) & (batch.labels != Label.NODATA)
+    return Batch(torch.lerp(rgb, cloud_colour, cloud), batch.labels.masked_fill(hidden, Label.BACKGROUND))
 
 
 def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
-    return Batch(rgb.masked_fill(labels == NODATA, 0), labels)
+    return Batch(rgb.masked_fill(labels == Label.NODATA, 0), labels)
 
 
 def _cut_by_nodata(batch: Batch, rng: BatchRng) -> Batch:
@@ -130,7 +132,7 @@ def _cut_by_nodata(batch: Batch, rng: BatchRng) -> Batch:
         start = rng.uniform(-0.2, 1)
         frame |= (along > start) & (along < start + rng.uniform(0.1, 0.4)) & rng.happens(0.15)
     blobs = (rng.field(size, (3, 6, 12)) > rng.uniform(0.5, 1.3)) & rng.happens(0.1)
-    return black_out_nodata(batch.rgb, batch.labels.masked_fill(frame | blobs, NODATA))
+    return black_out_nodata(batch.rgb, batch.labels.masked_fill(frame | blobs, Label.NODATA))
 
 
 def compose(batch: Batch, rng: BatchRng, paint: bool = True) -> Batch:
@@ -147,7 +149,9 @@ def compose(batch: Batch, rng: BatchRng, paint: bool = True) -> Batch:
 def photometric(batch: Batch, rng: BatchRng) -> Batch:
     """Change how all but a few crops look: soil, season, weather, exposure, sharpness and compression."""
     changed = _other_weather(Batch(_other_ground(batch, rng), batch.labels), rng)
-    rgb = jitter_sharpness(jitter_colour(changed.rgb, changed.labels != NODATA, rng), rng)
-    too_dark_to_tell = (soften(grey(rgb)) < 0.03) & (changed.labels == LANDSLIDE)
+    rgb = jitter_sharpness(jitter_colour(changed.rgb, changed.labels != Label.NODATA, rng), rng)
+    too_dark_to_tell = (soften(grey(rgb)) < 0.03) & (changed.labels == Label.LANDSLIDE)
     rgb = underexpose(jpeg_artefacts(rgb, rng, 0.15), rng, 0.06, 0.3)
-    return batch.where(rng.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, UNMAPPED)))
+    return batch.where(
+        rng.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, Label.UNMAPPED))
+    )

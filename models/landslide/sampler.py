@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..training.batch_rng import BatchRng
 from ..training.crops import CENTRES, CropCutter, draw_centres
-from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile, TileGroup
+from .tiles import Label, Tile, TileGroup
 
 
 class Batch(NamedTuple):
@@ -35,9 +35,9 @@ class CropSampler:
         centres = []
         for group in groups:
             count = CENTRES * group.share / sum(other.share for other in groups)
-            scars = [tile.labels == LANDSLIDE for tile in group.tiles]
+            scars = [tile.labels == Label.LANDSLIDE for tile in group.tiles]
             on_scars = draw_centres(scars, len(tiles), round(count * landslide_share), rng)
-            labelled = [tile.labels < UNMAPPED for tile in group.tiles]
+            labelled = [tile.labels < Label.UNMAPPED for tile in group.tiles]
             centres += [on_scars, draw_centres(labelled, len(tiles), round(count) - len(on_scars), rng)]
             tiles += group.tiles
         self._cutter = CropCutter(
@@ -48,4 +48,4 @@ class CropSampler:
         self, rng: BatchRng, size: int, warp_share: float = 0.0, zoom: float = 1.0, mirror_share: float = 0.0
     ) -> Batch:
         rgb, labels, outside = self._cutter.cut(rng, size, warp_share, zoom, mirror_share)
-        return Batch(rgb, labels.masked_fill(outside, NODATA))
+        return Batch(rgb, labels.masked_fill(outside, Label.NODATA))

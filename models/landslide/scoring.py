@@ -11,11 +11,11 @@ from ...core.model_card import STRIDE
 from ..training.losses import mask_loss
 from ..training.optimiser import mixed_precision
 from .network import Segmenter
-from .tiles import LANDSLIDE, NODATA, UNMAPPED, Tile
+from .tiles import Label, Tile
 
 
 def segmentation_loss(logits: torch.Tensor, labels: torch.Tensor, miss_cost: float = 1.0) -> torch.Tensor:
-    return mask_loss(logits, labels == LANDSLIDE, labels < UNMAPPED, miss_cost)
+    return mask_loss(logits, labels == Label.LANDSLIDE, labels < Label.UNMAPPED, miss_cost)
 
 
 def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
@@ -28,13 +28,13 @@ def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
 
 
 def valid_logits(network: Segmenter, tiles: Sequence[Tile]) -> np.ndarray:
-    return np.concatenate([tile_logits(network, tile.rgb)[tile.labels != NODATA] for tile in tiles])
+    return np.concatenate([tile_logits(network, tile.rgb)[tile.labels != Label.NODATA] for tile in tiles])
 
 
 def pooled_iou(network: Segmenter, tiles: Sequence[Tile]) -> float:
     both = either = 0.0
     for tile in tiles:
-        flagged = (tile_logits(network, tile.rgb) > 0) & (tile.labels < UNMAPPED)
-        both += (flagged & (tile.labels == LANDSLIDE)).sum()
-        either += (flagged | (tile.labels == LANDSLIDE)).sum()
+        flagged = (tile_logits(network, tile.rgb) > 0) & (tile.labels < Label.UNMAPPED)
+        both += (flagged & (tile.labels == Label.LANDSLIDE)).sum()
+        either += (flagged | (tile.labels == Label.LANDSLIDE)).sum()
     return float(both / max(either, 1))

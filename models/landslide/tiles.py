@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import cv2
 import numpy as np
 
 from ...core.anchors import MOST_GROWTH, nearest_anchor, zoom_to_anchor
 
-# Only the first two count in a loss. Unmapped ground is seen but has no label; nodata is black.
-BACKGROUND, LANDSLIDE, UNMAPPED, NODATA = range(4)
 # A tile that is shrunk further is mostly frame.
 _LEAST_ZOOM = 0.15
+
+
+class Label(IntEnum):
+    """What a pixel shows. Only the first two count in a loss.
+
+    NumPy takes a member for an int64, so cast what `np.where` or arithmetic makes of one.
+    """
+
+    BACKGROUND = 0
+    LANDSLIDE = 1
+    UNMAPPED = 2  # seen, but with no label
+    NODATA = 3  # black
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Tile:
         size = (max(1, round(columns * zoom)), max(1, round(rows * zoom)))
         rgb = cv2.resize(self.rgb, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
         labels = cv2.resize(self.labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        rgb[labels == NODATA] = 0
+        rgb[labels == Label.NODATA] = 0
         return Tile(rgb, labels, self.gsd / zoom)
 
     def at_nearest_anchor(self, anchors: Sequence[float]) -> Tile:
@@ -43,7 +54,7 @@ class Tile:
         return [self.at_anchor(anchor) for anchor in sorted({nearest, *reached})]
 
 
-def holds(tiles: Iterable[Tile], label: int) -> bool:
+def holds(tiles: Iterable[Tile], label: Label) -> bool:
     return any((tile.labels == label).any() for tile in tiles)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from aftermap.models.landslide.scalar.calibration import CENTRES, EDGES, Retention, histogram, otsu_threshold, retention
 from aftermap.models.landslide.scoring import segmentation_loss
-from aftermap.models.landslide.tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
+from aftermap.models.landslide.tiles import Label
 from aftermap.models.logits import logit
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,8 +28,12 @@ def test_otsu_agrees_with_trying_every_split(bins):
 def test_a_constant_teacher_has_no_split_and_labels_nothing(logits):
     rule = retention("loc", histogram(np.array(logits)), 1)
     assert rule.threshold_logit is None
-    given_labels = torch.tensor([BACKGROUND, BACKGROUND, NODATA], dtype=torch.uint8)
-    assert rule.label(torch.tensor([9.0, -9, 9]), given_labels).tolist() == [UNMAPPED, UNMAPPED, NODATA]
+    given_labels = torch.tensor([Label.BACKGROUND, Label.BACKGROUND, Label.NODATA], dtype=torch.uint8)
+    assert rule.label(torch.tensor([9.0, -9, 9]), given_labels).tolist() == [
+        Label.UNMAPPED,
+        Label.UNMAPPED,
+        Label.NODATA,
+    ]
 
 
 EIGHTHS = st.integers(-64, 64).map(lambda eighths: eighths / 8)
@@ -42,10 +46,14 @@ EIGHTHS = st.integers(-64, 64).map(lambda eighths: eighths / 8)
 )
 def test_retention_labels_exactly_the_pixels_beyond_the_margins(pixels, boundary, margins):
     def expected(score, label):
-        if label == NODATA:
-            return NODATA
+        if label == Label.NODATA:
+            return Label.NODATA
         return (
-            LANDSLIDE if score - boundary >= margins[0] else BACKGROUND if boundary - score >= margins[1] else UNMAPPED
+            Label.LANDSLIDE
+            if score - boundary >= margins[0]
+            else Label.BACKGROUND
+            if boundary - score >= margins[1]
+            else Label.UNMAPPED
         )
 
     logits, labels = zip(*pixels)
@@ -66,10 +74,12 @@ def test_margins(method, ratio, margins):
 def test_the_dacs_control_keeps_confidence_of_nine_tenths():
     scores = torch.tensor([0.09, 0.11, 0.89, 0.91]).logit()
     labels = retention("dacs", histogram(np.array([-6, -2])), 1).label(scores, torch.zeros(4, dtype=torch.uint8))
-    assert labels.tolist() == [BACKGROUND, UNMAPPED, UNMAPPED, LANDSLIDE]
+    assert labels.tolist() == [Label.BACKGROUND, Label.UNMAPPED, Label.UNMAPPED, Label.LANDSLIDE]
 
 
 def test_the_loss_ignores_padding_and_unlabelled_pixels():
     logits = torch.tensor([0.5, -0.5, 3, -3], requires_grad=True)
-    segmentation_loss(logits, torch.tensor([BACKGROUND, LANDSLIDE, UNMAPPED, NODATA])).backward()
+    segmentation_loss(
+        logits, torch.tensor([Label.BACKGROUND, Label.LANDSLIDE, Label.UNMAPPED, Label.NODATA])
+    ).backward()
     assert logits.grad.sign().tolist() == [1, -1, 0, 0]

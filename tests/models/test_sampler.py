@@ -3,7 +3,7 @@ import pytest
 import torch
 from aftermap.models.landslide.augment import compose, photometric
 from aftermap.models.landslide.sampler import CropSampler
-from aftermap.models.landslide.tiles import LANDSLIDE, NODATA, Tile, TileGroup
+from aftermap.models.landslide.tiles import Label, Tile, TileGroup
 from aftermap.models.training.batch_rng import BatchRng
 
 CPU = torch.device("cpu")
@@ -16,8 +16,8 @@ def tile(rows, columns, blue):
 
 def test_crops_keep_pixels_with_their_labels_and_pad_with_nodata():
     crops = CropSampler([TileGroup([tile(40, 90, 9), tile(200, 30, 9)])], CPU, 0).draw(BatchRng(0, 0, 32, CPU), 64)
-    padding = crops.labels[:, 0] == NODATA
-    assert torch.equal(crops.rgb[:, 0] == 1, crops.labels[:, 0] == LANDSLIDE)
+    padding = crops.labels[:, 0] == Label.NODATA
+    assert torch.equal(crops.rgb[:, 0] == 1, crops.labels[:, 0] == Label.LANDSLIDE)
     assert torch.equal(crops.rgb.sum(1) == 0, padding)
     assert padding.flatten(1).any(1).all()
 
@@ -36,4 +36,4 @@ def test_augmented_crops_are_pictures_with_black_nodata_that_repeat_under_a_seed
     assert torch.equal(first.rgb, again.rgb)
     assert not torch.equal(first.rgb, other.rgb)
     assert 0 <= first.rgb.min() < first.rgb.max() <= 1
-    assert first.rgb.masked_select(first.labels == NODATA).mean() < 0.01
+    assert first.rgb.masked_select(first.labels == Label.NODATA).mean() < 0.01

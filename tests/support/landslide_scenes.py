@@ -21,7 +21,7 @@ from ...core.progress import Progress
 from ...engine.dispatch import run_job
 from ...engine.raster.ground import reproject
 from ...engine.vector.layers import read_layer
-from ...models.landslide.tiles import LANDSLIDE, NODATA, UNMAPPED, Tile
+from ...models.landslide.tiles import Label, Tile
 from .synthetic import placed, write_raster
 
 GAP = 64  # pixels of nodata between a mosaic's tiles
@@ -43,7 +43,7 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, flagged: np.ndarray, labels: np.ndarray) -> Score:
-        counted, true = labels < UNMAPPED, labels == LANDSLIDE
+        counted, true = labels < Label.UNMAPPED, labels == Label.LANDSLIDE
         return cls(*(int(np.count_nonzero(each)) for each in (flagged & true, flagged & counted, true, counted)))
 
     @classmethod
@@ -76,11 +76,11 @@ def mosaic(tiles: Sequence[Tile], gap: int = GAP) -> Tile:
             top, left = bottom + gap, 0
         corners.append((top, left, top + rows, left + columns))
         left, bottom = left + columns + gap, max(bottom, top + rows)
-    labels = np.full(np.max(corners, axis=0)[2:], NODATA, np.uint8)
+    labels = np.full(np.max(corners, axis=0)[2:], Label.NODATA, np.uint8)
     rgb = np.zeros((*labels.shape, 3), np.uint8)
     for tile, (top, left, bottom, right) in zip(tiles, corners):
         rgb[top:bottom, left:right], labels[top:bottom, left:right] = tile.rgb, tile.labels
-    return Tile(rgb * (labels != NODATA)[..., None], labels, tiles[0].gsd)
+    return Tile(rgb * (labels != Label.NODATA)[..., None], labels, tiles[0].gsd)
 
 
 def save_tile(tile: Tile, path: Path) -> LabelledScene:
@@ -117,6 +117,6 @@ def score_scene(scene: LabelledScene, **options: Any) -> Score:
 
 def edge_recall_ratio(flagged: np.ndarray, labels: np.ndarray, width: int = 16) -> float:
     """Return the recall within `width` pixels of nodata or the scene's edge, over that further in."""
-    distance = cv2.distanceTransform(np.pad(labels != NODATA, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    distance = cv2.distanceTransform(np.pad(labels != Label.NODATA, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     near, far = (Score.of(flagged[part], labels[part]).recall for part in (distance <= width, distance > width))
     return near / far

@@ -18,7 +18,7 @@ from ...training.photometric import (
     soften,
     underexpose,
 )
-from ..tiles import DESTROYED, GROUND, INTACT, NODATA, SLIGHT, UNGRADED, UNHARMED, UNMAPPED
+from ..tiles import Kind
 from .painting import paint_flood, paint_ruins, paint_torn_roofs, spread_mask
 from .sampler import PairBatch
 
@@ -29,9 +29,11 @@ def _anywhere(mask: Tensor) -> Tensor:
 
 def _nothing_happened(batch: PairBatch, rng: BatchRng) -> PairBatch:
     """One date twice, also the later one with its ruins, or an intact place backwards in time."""
-    intact = batch.kinds.masked_fill(batch.kinds >= UNGRADED, INTACT).masked_fill(batch.kinds == UNMAPPED, UNHARMED)
+    intact = batch.kinds.masked_fill(batch.kinds >= Kind.UNGRADED, Kind.INTACT).masked_fill(
+        batch.kinds == Kind.UNMAPPED, Kind.UNHARMED
+    )
     kind = rng.uniform()
-    backwards = (kind > 0.75) & ~_anywhere((batch.kinds >= SLIGHT) | (batch.kinds == UNMAPPED))
+    backwards = (kind > 0.75) & ~_anywhere((batch.kinds >= Kind.SLIGHT) | (batch.kinds == Kind.UNMAPPED))
     batch = batch.where(backwards, batch._replace(before=batch.after, after=batch.before))
     batch = batch.where(kind < 0.06, batch._replace(after=batch.before, kinds=intact))
     return batch.where((kind > 0.06) & (kind < 0.1), batch._replace(before=batch.after, same_date=~batch.same_date))
@@ -40,7 +42,7 @@ def _nothing_happened(batch: PairBatch, rng: BatchRng) -> PairBatch:
 def _transplant(batch: PairBatch, rng: BatchRng) -> PairBatch:
     """Patches of another crop, so that a building's grade cannot be guessed from its neighbours'."""
     donor = batch.donor(1)
-    patches = (rng.field(batch.before.shape[-1], (3, 6)) > 0.3) & rng.happens(0.25) & (donor.kinds != NODATA)
+    patches = (rng.field(batch.before.shape[-1], (3, 6)) > 0.3) & rng.happens(0.25) & (donor.kinds != Kind.NODATA)
     return batch.where(patches, donor)
 
 
@@ -49,15 +51,17 @@ def _crowd(batch: PairBatch, rng: BatchRng) -> PairBatch:
     chosen = rng.happens(0.25)
     for turns in (1, 2):
         donor = PairBatch(*(part.rot90(turns, (2, 3)) for part in batch.donor(0)))
-        batch = batch.where(chosen & (donor.kinds >= UNGRADED) & (batch.kinds == GROUND), donor)
+        batch = batch.where(chosen & (donor.kinds >= Kind.UNGRADED) & (batch.kinds == Kind.GROUND), donor)
     return batch
 
 
 def _paste_ruins(batch: PairBatch, rng: BatchRng) -> PairBatch:
     """Real ruins with their spill, in another town."""
     donor = batch.donor(2)
-    cover = (spread_mask(donor.kinds == DESTROYED, 13) * 4).clamp(max=1) * (rng.happens(0.3) & (batch.kinds != NODATA))
-    cover = cover * ((donor.kinds != NODATA) & (donor.same_date == batch.same_date))
+    cover = (spread_mask(donor.kinds == Kind.DESTROYED, 13) * 4).clamp(max=1) * (
+        rng.happens(0.3) & (batch.kinds != Kind.NODATA)
+    )
+    cover = cover * ((donor.kinds != Kind.NODATA) & (donor.same_date == batch.same_date))
     return batch.where(cover > 0.5, donor)._replace(
         before=torch.lerp(batch.before, donor.before, cover), after=torch.lerp(batch.after, donor.after, cover)
     )
@@ -81,8 +85,8 @@ def compose(batch: PairBatch, rng: BatchRng, paint: bool) -> PairBatch:
     before = displaced(batch.before, torch.where(finds_before, nudge, offsets))
     after = displaced(batch.after, torch.where(finds_before, offsets, nudge))
     gap = functional.interpolate(rng.normal(1, 3, 3), size, mode="bilinear") > 0.9
-    kinds = batch.kinds.masked_fill(gap & rng.happens(0.1), NODATA)
-    seen = kinds != NODATA
+    kinds = batch.kinds.masked_fill(gap & rng.happens(0.1), Kind.NODATA)
+    seen = kinds != Kind.NODATA
     return PairBatch(before * seen, after * seen, kinds, batch.numbers * seen, batch.same_date)
 
 
@@ -98,11 +102,11 @@ def _cast_shadows(rgb: Tensor, buildings: Tensor, rng: BatchRng) -> Tensor:
 
 def _other_day(rgb: Tensor, kinds: Tensor, rng: BatchRng) -> Tensor:
     """Season, sun, cloud shadow, haze, sensor and compression."""
-    size, seen = rgb.shape[-1], kinds != NODATA
+    size, seen = rgb.shape[-1], kinds != Kind.NODATA
     dry = grey(rgb) * earth_colour(rng, 0.05) * rng.factor(0.85, 1.3)
     rgb = torch.lerp(rgb, dry, plant_cover(soften(rgb)) * rng.happens(0.15) * rng.uniform(0.3, 0.9))
     sky = rng.field(size, (3, 6, 12))
-    rgb = _cast_shadows(rgb, kinds >= UNGRADED, rng)
+    rgb = _cast_shadows(rgb, kinds >= Kind.UNGRADED, rng)
     rgb = rgb * (1 - ((sky - 0.3) * 3).clamp(0, 1) * rng.happens(0.1) * rng.uniform(0.2, 0.6))
     haze = (rng.happens(0.2) * rng.uniform(0, 0.55) * (1 + 0.3 * sky)).clamp(0, 0.7)
     rgb = torch.lerp(rgb, rng.uniform(0.45, 0.9) * rng.factor(0.92, 1.08, 3), haze)
@@ -122,6 +126,6 @@ def photometric(batch: PairBatch, rng: BatchRng) -> PairBatch:
     coarse = functional.interpolate(functional.avg_pool2d(after, 8), scale_factor=8.0, mode="bilinear")
     return batch._replace(
         before=_other_day(batch.before, batch.kinds, rng),
-        after=torch.where(blurred, coarse * (batch.kinds != NODATA), after),
-        kinds=batch.kinds.masked_fill(blurred & (batch.kinds >= SLIGHT), UNGRADED),
+        after=torch.where(blurred, coarse * (batch.kinds != Kind.NODATA), after),
+        kinds=batch.kinds.masked_fill(blurred & (batch.kinds >= Kind.SLIGHT), Kind.UNGRADED),
     )

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...training.batch_rng import BatchRng
 from ...training.crops import CENTRES, CropCutter, draw_centres
-from ..tiles import DESTROYED, INTACT, KINDS, NODATA, NUMBERS, SLIGHT, UNGRADED, PairGroup, PairTile
+from ..tiles import KINDS, NUMBERS, Kind, PairGroup, PairTile
 
 
 class PairBatch(NamedTuple):
@@ -50,10 +50,10 @@ class PairSampler:
             count = CENTRES * group.share / sum(other.share for other in groups)
             kinds = [tile.kinds for tile in group.tiles]
             drawn = 0
-            for least, share in ((DESTROYED, 0.1), (SLIGHT, 0.2), (INTACT, 0.25), (UNGRADED, 0.15)):
+            for least, share in ((Kind.DESTROYED, 0.1), (Kind.SLIGHT, 0.2), (Kind.INTACT, 0.25), (Kind.UNGRADED, 0.15)):
                 centres.append(draw_centres([each >= least for each in kinds], len(tiles), round(count * share), rng))
                 drawn += len(centres[-1])
-            centres.append(draw_centres([each != NODATA for each in kinds], len(tiles), int(count) - drawn, rng))
+            centres.append(draw_centres([each != Kind.NODATA for each in kinds], len(tiles), int(count) - drawn, rng))
             tiles += group.tiles
         self._cutter = CropCutter(
             [tile.pair for tile in tiles], [tile.labels for tile in tiles], np.concatenate(centres), device
@@ -61,5 +61,5 @@ class PairSampler:
 
     def draw(self, rng: BatchRng, size: int, mirror_share: float = 0.6) -> PairBatch:
         pair, labels, outside = self._cutter.cut(rng, size, warp_share=0.7, zoom=1.35, mirror_share=mirror_share)
-        codes = (labels[:, :1].long() + 256 * labels[:, 1:].long()).masked_fill(outside, NODATA)
+        codes = (labels[:, :1].long() + 256 * labels[:, 1:].long()).masked_fill(outside, Kind.NODATA)
         return PairBatch(pair[:, :3], pair[:, 3:], codes % KINDS, codes // KINDS, torch.zeros_like(outside))

@@ -11,7 +11,7 @@ from torch.nn import functional
 from ...training.batch_rng import BatchRng
 from ...training.loop import Schedule, TrainingTask
 from ...training.losses import mask_loss
-from ..tiles import DESTROYED, GROUND, INTACT, NUMBERS, SLIGHT, UNGRADED, UNHARMED, UNMAPPED, PairGroup
+from ..tiles import NUMBERS, Kind, PairGroup
 from .augment import compose, photometric
 from .network import Heads, PairNetwork
 from .painting import spread_mask
@@ -28,12 +28,12 @@ def roof_loss(logits: Tensor, batch: PairBatch) -> Tensor:
     def highest(values: Tensor) -> Tensor:
         return functional.max_pool2d(values, 2 * RIM + 1, 1, RIM)
 
-    buildings, top = batch.kinds >= UNGRADED, highest(numbers)
+    buildings, top = batch.kinds >= Kind.UNGRADED, highest(numbers)
     cores = buildings & (top == -highest(-numbers))
     seams = top > -highest(-numbers.masked_fill(numbers == 0, NUMBERS))
     # With no ground to set them against, buildings alone would teach that everything is one.
-    mapped = (batch.kinds == GROUND).flatten(1).any(1).view(-1, 1, 1, 1)
-    counted = mapped & (buildings | (batch.kinds == GROUND))
+    mapped = (batch.kinds == Kind.GROUND).flatten(1).any(1).view(-1, 1, 1, 1)
+    counted = mapped & (buildings | (batch.kinds == Kind.GROUND))
     return mask_loss(logits[:, :1], buildings, counted) + mask_loss(
         logits[:, 1:], cores, counted * (1 + (_SEAM_WEIGHT - 1) * seams)
     )
@@ -47,9 +47,9 @@ def damage_loss(logits: Tensor, kinds: Tensor, numbers: Tensor) -> Tensor:
     """
     kinds, numbers = (part[..., ::2, ::2] for part in (kinds, numbers))
     logits = functional.interpolate(logits.float(), kinds.shape[2:], mode="bilinear")
-    graded, unharmed = kinds >= INTACT, kinds == UNHARMED
-    truth = torch.cat([kinds >= SLIGHT, kinds == DESTROYED], 1).float()
-    clear_ground = (kinds == GROUND) & (spread_mask(kinds >= SLIGHT, 25) == 0)
+    graded, unharmed = kinds >= Kind.INTACT, kinds == Kind.UNHARMED
+    truth = torch.cat([kinds >= Kind.SLIGHT, kinds == Kind.DESTROYED], 1).float()
+    clear_ground = (kinds == Kind.GROUND) & (spread_mask(kinds >= Kind.SLIGHT, 25) == 0)
     rubble = mask_loss(logits[:, 1:], truth[:, 1:], graded | unharmed | clear_ground)
     by_pixel = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
 
@@ -71,7 +71,9 @@ def damage_loss(logits: Tensor, kinds: Tensor, numbers: Tensor) -> Tensor:
 
 def heads_loss(heads: Heads, batch: PairBatch) -> Tensor:
     """Return the loss on every head of the network."""
-    unchanged = batch.kinds.masked_fill(batch.kinds >= UNGRADED, INTACT).masked_fill(batch.kinds == UNMAPPED, UNHARMED)
+    unchanged = batch.kinds.masked_fill(batch.kinds >= Kind.UNGRADED, Kind.INTACT).masked_fill(
+        batch.kinds == Kind.UNMAPPED, Kind.UNHARMED
+    )
     changes = torch.where(batch.same_date, unchanged, batch.kinds)
     loss = roof_loss(heads.roofs, batch) + damage_loss(heads.compared.logits, changes, batch.numbers)
     return loss + damage_loss(heads.after_only.logits, batch.kinds, batch.numbers) if heads.after_only else loss

@@ -26,7 +26,7 @@ from ..adaptor import Adaptor
 from ..siamese.network import PairNetwork
 from ..siamese.sampler import PairSampler
 from ..siamese.training import PairTask
-from ..tiles import UNGRADED, PairGroup, PairTile
+from ..tiles import Kind, PairGroup, PairTile
 from .detectors import PATCH, Detr
 from .foundation import loading, read_pretrained
 
@@ -68,7 +68,7 @@ class BoxTask(TrainingTask[Any]):
         # A mirrored building would share one box with its twin.
         batch = self._sampler.draw(rng, PATCH, mirror_share=0)
         labels = []
-        for numbers in (batch.numbers * (batch.kinds >= UNGRADED))[:, 0]:
+        for numbers in (batch.numbers * (batch.kinds >= Kind.UNGRADED))[:, 0]:
             present = numbers[numbers > 0].unique()
             boxes = masks_to_boxes(numbers == present.view(-1, 1, 1)) + numbers.new_tensor([0, 0, 1, 1])
             labels.append(

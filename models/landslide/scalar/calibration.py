@@ -12,7 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from ...logits import logit
-from ..tiles import BACKGROUND, LANDSLIDE, NODATA, UNMAPPED
+from ..tiles import Label
 
 EDGES = np.linspace(-7, 7, 1001)
 CENTRES = (EDGES[1:] + EDGES[:-1]) / 2
@@ -42,12 +42,12 @@ class Retention(NamedTuple):
 
     def label(self, logits: Tensor, given: Tensor) -> Tensor:
         """Return pseudo-labels. Of the given labels, only nodata is read."""
-        labels = given.masked_fill(given != NODATA, UNMAPPED)
+        labels = given.masked_fill(given != Label.NODATA, Label.UNMAPPED)
         if self.threshold_logit is None:
             return labels
-        distance, seen = logits.float() - self.threshold_logit, given != NODATA
-        labels = labels.masked_fill(seen & (distance >= self.above), LANDSLIDE)
-        return labels.masked_fill(seen & (distance <= -self.below), BACKGROUND)
+        distance, seen = logits.float() - self.threshold_logit, given != Label.NODATA
+        labels = labels.masked_fill(seen & (distance >= self.above), Label.LANDSLIDE)
+        return labels.masked_fill(seen & (distance <= -self.below), Label.BACKGROUND)
 
 
 def retention(method: str, counts: np.ndarray, gsd_over_anchor: float) -> Retention:

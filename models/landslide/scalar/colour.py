@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....core.model_card import NO_CORRECTION
-from ..tiles import NODATA, Tile
+from ..tiles import Label, Tile
 
 
 def fit_colour_correction(tiles: Sequence[Tile]) -> list[float]:
     """Return a gain and a downward shift for each colour, or `NO_CORRECTION` if the tiles need none."""
-    samples = [tile.rgb[::3, ::3][tile.labels[::3, ::3] != NODATA] for tile in tiles]
+    samples = [tile.rgb[::3, ::3][tile.labels[::3, ::3] != Label.NODATA] for tile in tiles]
     if not sum(map(len, samples)):
         return NO_CORRECTION
     dark, middle, bright = np.percentile(np.concatenate(samples) / 255, (1, 50, 99), axis=0)

@@ -15,7 +15,7 @@ import numpy as np
 from ...checks import Check
 from ..network import Segmenter
 from ..scoring import tile_logits
-from ..tiles import NODATA, Tile
+from ..tiles import Label, Tile
 
 SURE = 2.0  # a logit
 
@@ -36,7 +36,7 @@ class Predictions:
     def of(cls, network: Segmenter, tiles: Sequence[Tile]) -> Predictions:
         maps, turned = [], []
         for tile in tiles:
-            valid = tile.labels != NODATA
+            valid = tile.labels != Label.NODATA
             maps.append(np.where(valid, tile_logits(network, tile.rgb), -np.inf))
             size = tuple(math.ceil(0.75 * side) for side in valid.shape)
             view = cv2.resize(cv2.transpose(tile.rgb), size, interpolation=cv2.INTER_AREA)
@@ -57,7 +57,7 @@ def checks_before(start: Predictions, target: Sequence[Tile]) -> list[Check]:
     """Return the conditions for trying to adapt."""
     # On `train`, two views agree at 0.82 or more where a model knows the imagery, and 0.70 or less where not.
     # On a single tile, agreement swings too widely to tell unfamiliar imagery from a few hard landslides.
-    megapixels = sum(int((tile.labels != NODATA).sum()) for tile in target) / 1e6
+    megapixels = sum(int((tile.labels != Label.NODATA).sum()) for tile in target) / 1e6
     return [
         Check("Megapixels to learn from", megapixels, 0.5, math.inf, "the imagery is too small to learn from"),
         Check(

@@ -20,7 +20,7 @@ from ..augment import black_out_nodata, mosaic, paste_landslides
 from ..network import Segmenter
 from ..sampler import Batch, CropSampler
 from ..scoring import pooled_iou, segmentation_loss, valid_logits
-from ..tiles import NODATA, Tile, TileGroup
+from ..tiles import Label, Tile, TileGroup
 from .calibration import Retention, histogram, retention
 
 
@@ -162,5 +162,5 @@ def _mix(
 
 
 def _strong_view(batch: Batch, rng: BatchRng, strength: float) -> Batch:
-    recoloured = jitter_colour(batch.rgb, batch.labels != NODATA, rng, strength)
+    recoloured = jitter_colour(batch.rgb, batch.labels != Label.NODATA, rng, strength)
     return black_out_nodata(jitter_sharpness(recoloured, rng), batch.labels)

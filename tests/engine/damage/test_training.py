@@ -8,7 +8,7 @@ from aftermap.engine.damage.labels import Labels, users_kinds, with_pseudo_label
 from aftermap.engine.damage.pipeline import Findings
 from aftermap.engine.vector.layers import Layer
 from aftermap.models.damage.measures import auc
-from aftermap.models.damage.tiles import DAMAGED, DESTROYED, INTACT, UNGRADED
+from aftermap.models.damage.tiles import Kind
 
 
 @pytest.fixture
@@ -68,14 +68,19 @@ def test_unreviewed_automatic_grades_are_not_labels():
         "DAMAGE_GRA": np.array(["Destroyed", "Destroyed", None, "No visible damage"], object),
         "Reviewed": np.array([1, 0, 1, 1]),
     }
-    assert list(users_kinds(Layer(np.full(4, None), fields, None), None)) == [DESTROYED, UNGRADED, UNGRADED, INTACT]
+    assert list(users_kinds(Layer(np.full(4, None), fields, None), None)) == [
+        Kind.DESTROYED,
+        Kind.UNGRADED,
+        Kind.UNGRADED,
+        Kind.INTACT,
+    ]
 
 
 def test_pseudo_labels_are_the_surest_tenth_of_each_class_and_spare_true_ones():
-    logits, kinds = np.r_[np.linspace(-9, -1, 41), np.linspace(1, 9, 20)], np.full(61, UNGRADED)
-    kinds[0] = DAMAGED
-    labelled = with_pseudo_labels(kinds, logits, np.zeros(61, bool), kinds == UNGRADED)
-    assert (list(np.flatnonzero(labelled == INTACT)), list(np.flatnonzero(labelled == DAMAGED))) == (
+    logits, kinds = np.r_[np.linspace(-9, -1, 41), np.linspace(1, 9, 20)], np.full(61, Kind.UNGRADED)
+    kinds[0] = Kind.DAMAGED
+    labelled = with_pseudo_labels(kinds, logits, np.zeros(61, bool), kinds == Kind.UNGRADED)
+    assert (list(np.flatnonzero(labelled == Kind.INTACT)), list(np.flatnonzero(labelled == Kind.DAMAGED))) == (
         [1, 2, 3, 4],
         [0, 59, 60],
     )
@@ -83,9 +88,9 @@ def test_pseudo_labels_are_the_surest_tenth_of_each_class_and_spare_true_ones():
 
 def test_self_training_takes_the_students_surest_boxes_and_keeps_trusted_footprints():
     boxes = shapely.box(np.arange(4) * 20, 0, np.arange(4) * 20 + 10, 10)
-    labels = Labels(boxes[:2], np.array([INTACT, DESTROYED]))
+    labels = Labels(boxes[:2], np.array([Kind.INTACT, Kind.DESTROYED]))
     found = Findings(boxes[1:], np.array([0.9, 0.9, 0.6]), {})
     own, both = (labels.with_surest(found, 0.8, trusted) for trusted in (False, True))
-    assert (list(own.buildings), list(own.kinds)) == (list(boxes[1:3]), [DESTROYED, UNGRADED])
+    assert (list(own.buildings), list(own.kinds)) == (list(boxes[1:3]), [Kind.DESTROYED, Kind.UNGRADED])
     assert list(both.buildings) == [boxes[2], boxes[0], boxes[1]]
     assert labels.with_surest(found, 0.95, False) is None
