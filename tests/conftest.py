@@ -10,11 +10,11 @@ from hypothesis import settings
 # The suite runs in two Pythons, QGIS's and the engine's, and each takes its own folders.
 if find_spec("qgis"):
     pytest_plugins = ["aftermap.tests.support.qgis_fixtures"]
-    collect_ignore = ["core", "models", "engine", "packaging"]
+    collect_ignore = ["core", "models", "engine", "packaging", "windows"]
 else:
-    collect_ignore = ["processing_provider", "plugin"]
+    collect_ignore = ["processing_provider", "plugin", "windows"]
 
-WINDOWS_RULES = sys.platform == "linux" and os.environ.get("AFTERMAP_WINDOWS_RULES") == "1"
+WINDOWS_RULES = sys.platform == "linux" and os.environ.get("AFTERMAP_WINDOWS_RULES") != "0"
 if WINDOWS_RULES:
     import aftermap.tests.support.windows_rules.sitecustomize  # noqa: F401
 

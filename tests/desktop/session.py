@@ -25,6 +25,7 @@ automatically-check-for-updates=false
 _START = """import importlib, importlib.util, sys
 spec = importlib.util.spec_from_file_location("checkout", {root!r} + "/__init__.py")
 sys.modules["checkout"] = importlib.util.module_from_spec(spec)
+importlib.import_module("checkout.tests.support.windows_rules.sitecustomize")
 steps = importlib.import_module("checkout." + {module!r})
 importlib.import_module("checkout.tests.desktop.hands").perform(getattr(steps, {function!r}), {given!r})
 """

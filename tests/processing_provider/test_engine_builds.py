@@ -47,8 +47,8 @@ def test_where_each_system_keeps_its_python():
 def test_the_shipped_pins_are_the_tested_releases(build):
     pins = {pin.project: pin for pin in pins_for(build)}
     for line in (ROOT / "requirements.txt").read_text().splitlines():
-        if not line.startswith("#"):
-            project, version = line.lower().replace("_", "-").split("==")
+        if not line.startswith("#") and ("win32" not in line or build.startswith("windows")):
+            project, version = line.partition(";")[0].lower().replace("_", "-").split("==")
             assert pins[project].version == version, "run `make lock`"
     tag = {"windows": "win", "linux": "linux", "macos": "macos"}[build.partition("-")[0]]
     assert all(tag in pin.file or "none-any" in pin.file for name, pin in pins.items() if name != "cpython")
