@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyproj
 import shapely
 from pyogrio.errors import DataLayerError
 
-from ...core.destinations import DRIVERS, ROW_NUMBER
+from ...core.destinations import DRIVERS, ROW_NUMBER, unmistakable_wkt
 from ...core.products import style_file
 from ..raster.ground import reproject
 from ..vector.fields import as_written, spare_name
@@ -23,11 +24,17 @@ from ..vector.layers import Layer, polygon_parts
 def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str) -> None:
     driver = DRIVERS[path.suffix.lower()]
     geometries, geometry_type = _of_one_type(layer.geometries)
-    crs = layer.crs
-    if driver == "GeoJSON" and crs and not crs.to_epsg():
-        # GeoJSON can name a CRS only by its code, and with none is read as longitude and latitude.
-        geometries, crs = reproject(geometries, crs, pyproj.CRS(4326)), pyproj.CRS(4326)
     settings = {} if driver == "ESRI Shapefile" else {"DESCRIPTION": provenance}
+    crs = _crs_text(layer.crs) if layer.crs else None
+    if driver == "GeoJSON" and layer.crs:
+        # GDAL names a CRS there only by its code, and a file without one is read as longitude and latitude.
+        if code := layer.crs.to_2d().to_epsg(min_confidence=90):
+            crs = f"EPSG:{code}"
+        elif layer.crs.geodetic_crs:
+            geometries, crs = reproject(geometries, layer.crs, pyproj.CRS(4326)), "EPSG:4326"
+        else:  # A local CRS has no way to degrees. GDAL and QGIS read a definition in the place of a code.
+            member = {"crs": {"type": "name", "properties": {"name": crs}}}
+            settings["FOREIGN_MEMBERS_COLLECTION"], crs = json.dumps(member), None
     if driver == "GPKG":
         taken = set(map(str.lower, layer.fields))
         settings["FID"] = ROW_NUMBER if "fid" in taken else "fid"
@@ -42,12 +49,14 @@ def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str
             driver=driver,
             geometry_type=geometry_type,
             promote_to_multi=geometry_type == "MultiPolygon",
-            crs=crs.to_wkt() if crs else None,
+            crs=crs,
             encoding="UTF-8",
             layer_options=settings,
             # 1.4 makes the GDAL of older QGIS releases warn.
             dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
         )
+    if driver == "ESRI Shapefile" and layer.crs and layer.crs.is_bound:  # Esri's form would drop the datum shift.
+        path.with_suffix(".prj").write_text(layer.crs.to_wkt("WKT1_GDAL"), encoding="utf-8")
     if driver == "GPKG":
         with closing(sqlite3.connect(path)) as database, database:
             database.execute("PRAGMA synchronous=OFF")  # It is a draft.
@@ -59,6 +68,13 @@ def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str
     # GDAL does not always notice that the disk filled while it closed a file.
     if stored[0] != len(geometries) or stored[1] < np.count_nonzero(geometries):
         raise DataLayerError("it was cut short")
+
+
+def _crs_text(crs: pyproj.CRS) -> str:
+    if crs.is_projected and crs.axis_info[0].unit_conversion_factor != 1:
+        with suppress(pyproj.exceptions.CRSError):  # A projection that WKT1 lacks is not one that GDAL mistakes.
+            return unmistakable_wkt(crs.to_wkt("WKT1_GDAL"))
+    return crs.to_wkt()
 
 
 def _count_rows(database: sqlite3.Connection, layer: str, geometry_column: str) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.features import rasterize
 
+from ...core.cut_off import cut_off_error, refuse_cut_off
 from ...core.destinations import ROW_NUMBER, LayerPlace
 from ...core.errors import InputError
 from ..raster.grid import Box
@@ -48,7 +48,7 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
     source, _, subset = source.partition("|subset=")  # QGIS's way of naming a filter
     path, name = LayerPlace.parse(source)
     address = vector_address(path)
-    _refuse_cut_off_shapefile(path)
+    refuse_cut_off(path)
     try:
         names = [name] if name else [name for name, kind in pyogrio.list_layers(address) if kind]
         if len(names) > 1 and usual_name not in names:
@@ -63,7 +63,10 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
         )
         if geometries is None:
             raise InputError(f"{source} is a table without geometry; choose a polygon layer.")
-        key = pyogrio.read_info(address, layer=layer)["fid_column"]
+        info = pyogrio.read_info(address, layer=layer)
+        if info["driver"] == "FlatGeobuf" and not subset and len(geometries) < info["features"]:
+            raise cut_off_error(path)
+        key = info["fid_column"]
         # A table's key, such as osm_id, is a field to its user.
         fields = {} if key in ("", "fid", ROW_NUMBER, *about["fields"]) else {key: rows}
         for field, column, dtype in zip(about["fields"], columns, about["dtypes"]):
@@ -78,15 +81,6 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
         raise InputError(f"{source} cannot be read ({error}); check its filter, or export it again.") from error
     crs = pyproj.CRS(about["crs"]) if about["crs"] else None
     return Layer(shapely.from_wkb(geometries, on_invalid="fix"), fields, crs)
-
-
-def _refuse_cut_off_shapefile(path: Path) -> None:
-    """GDAL would read its last features as having no geometry."""
-    if path.suffix.lower() == ".shp" and os.access(path, os.R_OK) and path.is_file():
-        with path.open("rb") as file:
-            stated = 2 * int.from_bytes(file.read(28)[24:], "big")
-        if path.stat().st_size < stated:
-            raise InputError(f"{path.name} is incomplete; copy it again.")
 
 
 def _read_rows(address: str, layer: str | None, field: str, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
     QgsFeatureRequest,
     QgsFeatureSink,
     QgsFields,
@@ -31,7 +32,7 @@ _ONLY_WITH_A_CODE = (".gml", ".geojson", ".json")
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d*\Z)\s*[-+=@]")
 
 
-def open_draft(place: object) -> QgsVectorLayer:
+def open_layer(place: object) -> QgsVectorLayer:
     return QgsVectorLayer(str(place), "", "ogr", QgsVectorLayer.LayerOptions(loadDefaultStyle=False))
 
 
@@ -79,11 +80,13 @@ def layer_file(destination: Destination, layer: QgsVectorLayer, context: QgsProc
 
 def _write(destination: Destination, layer: QgsVectorLayer, context: QgsProcessingContext, path: Path) -> None:
     suffix, crs, request = path.suffix, layer.crs(), QgsFeatureRequest()
-    if suffix in _ONLY_IN_DEGREES and not crs.isValid():
+    degrees = QgsCoordinateReferenceSystem("EPSG:4326")
+    is_on_earth = crs.isValid() and QgsCoordinateTransform(crs, degrees, context.transformContext()).isValid()
+    if suffix in _ONLY_IN_DEGREES and not is_on_earth:
         text = tr("{name} must be in degrees, and the result has no CRS on the Earth; write it as a GeoPackage.")
         raise OutputError(text.format(name=destination.path.name))
-    if suffix in _ONLY_WITH_A_CODE and crs.isValid() and not crs.authid().startswith("EPSG:"):
-        crs = QgsCoordinateReferenceSystem("EPSG:4326")
+    if suffix in _ONLY_WITH_A_CODE and is_on_earth and not crs.authid().startswith("EPSG:"):
+        crs = degrees
         request.setDestinationCrs(crs, context.transformContext())
     settings = QgsVectorFileWriter.SaveVectorOptions()
     settings.driverName = QgsVectorFileWriter.driverForExtension(suffix)

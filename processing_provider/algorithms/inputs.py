@@ -12,13 +12,16 @@ from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSource,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
+    QgsProviderRegistry,
     QgsRasterLayer,
     QgsReferencedRectangle,
     QgsVectorFileWriter,
 )
 
-from ...core.destinations import ROW_NUMBER
+from ...core.cut_off import cut_off_error, refuse_cut_off
+from ...core.destinations import ROW_NUMBER, LayerPlace
 from ...core.errors import Cancelled, InputError
 from ...core.options import Extent, Kind, Option, Raster
 from ...core.sources import file_name, unreadable_raster
@@ -26,7 +29,7 @@ from ..translation import tr
 from ..web.layers import RemoteFile, Request, WebLayer
 from ..web.remote_files import is_remote
 from ..web.tiles import PICTURES
-from .feature_files import crs_to_write
+from .feature_files import crs_to_write, open_layer
 
 
 def read_input(
@@ -67,8 +70,28 @@ def read_polygons(
     source = algorithm.parameterAsSource(parameters, name, context)
     if source is None:
         raise InputError(algorithm.invalidSourceError(parameters, name))
+    checked_source(algorithm, parameters, name, context)
     source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)  # They are mended later.
     return source
+
+
+def checked_source(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], name: str, context: QgsProcessingContext
+) -> LayerPlace | None:
+    """Return the file that a vector parameter is read from, if it is one. Refuse one that was cut off."""
+    given = parameters.get(name)
+    whole = given.source if isinstance(given, QgsProcessingFeatureSourceDefinition) else given  # Of a selection.
+    layer = algorithm.parameterAsVectorLayer({name: whole}, name, context)
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()) if layer else {}
+    if not parts.get("path"):
+        return None
+    path = Path(parts["path"])
+    refuse_cut_off(path)
+    if path.suffix.lower() == ".fgb":  # Its header counts the features, and QGIS stops silently at a broken one.
+        unfiltered = open_layer(path)
+        if (count := unfiltered.featureCount()) > 0 and not unfiltered.getFeature(count - 1).isValid():
+            raise cut_off_error(path)
+    return LayerPlace(path, parts.get("layerName") or "")
 
 
 def _absolute(source: str) -> str:

@@ -29,8 +29,8 @@ from ..web.layers import RemoteFile, WebLayer
 from ..worker.client import WORKERS
 from ..worker.interpreter import find_interpreter
 from .base_algorithm import BaseAlgorithm, as_processing_errors
-from .feature_files import layer_file, open_draft
-from .inputs import export_features, read_input, read_request
+from .feature_files import layer_file, open_layer
+from .inputs import checked_source, export_features, read_input, read_request
 from .layer_outputs import LayerOutput, UnsavedEdits
 from .parameters import make_parameter, web_options
 
@@ -99,12 +99,8 @@ class JobAlgorithm(BaseAlgorithm):
             if option.kind is Kind.NEW_LAYER
         }
         # The worker sees only copies of these, so it cannot tell that an output would replace one.
-        vectors = [
-            self.parameterAsVectorLayer(parameters, option.name.upper(), context)
-            for option in self._options
-            if option.kind is Kind.POLYGONS
-        ]
-        sources = [LayerPlace.parse(vector.source()) for vector in vectors if vector and vector.providerType() == "ogr"]
+        vectors = (option.name.upper() for option in self._options if option.kind is Kind.POLYGONS)
+        sources = filter(None, (checked_source(self, parameters, name, context) for name in vectors))
         paths = {name: str(layer.file or "") for name, layer in self._layers.items()}
         for option in self._options:
             if option.is_output and option.name not in paths:
@@ -192,12 +188,12 @@ class JobAlgorithm(BaseAlgorithm):
         if converted := [name for name in written if name in drafts]:
             self._edits.check()
             place_outputs(
-                [layer_file(self._destinations[name], open_draft(drafts[name]), context) for name in converted]
+                [layer_file(self._destinations[name], open_layer(drafts[name]), context) for name in converted]
             )
         for option in (each for each in self._options if each.name in self._layers):
             layer = self._layers[option.name]
             if layer.text and not layer.file:
-                outputs[option.name] = layer.fill_sink(self, parameters, context, open_draft(values[option.name]))
+                outputs[option.name] = layer.fill_sink(self, parameters, context, open_layer(values[option.name]))
             elif option.name in written:
                 outputs[option.name] = layer.announce(written[option.name], tr(option.label), context)
         if ANALYSED_AREA in self._layers and ANALYSED_AREA not in outputs and not self._layers["output"].is_temporary:

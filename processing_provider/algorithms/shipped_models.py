@@ -17,7 +17,6 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ...core.destinations import LayerPlace
 from ...core.errors import AftermapError
 from ...core.jobs.common import RESOURCES
 from ...core.outputs.placing import place_outputs
@@ -27,6 +26,7 @@ from ..results.styling import style_on_load
 from ..translation import tr
 from .base_algorithm import as_processing_errors, icon_named
 from .feature_files import layer_file
+from .inputs import checked_source
 from .job_algorithm import JobAlgorithm
 from .layer_outputs import LayerOutput, UnsavedEdits
 from .parameters import overwrite_parameter
@@ -126,9 +126,9 @@ class ShippedModel(QgsProcessingModelAlgorithm):
             found = find_destinations(self.childAlgorithm(step).algorithm().job.options, values)
             destinations |= {f"{step}:{option}": each for option, each in found.items()}
         inputs = [each.name() for each in self.parameterDefinitions() if each.type() in ("source", "vector")]
-        layers = filter(None, (self.parameterAsVectorLayer(parameters, name, context) for name in inputs))
+        sources = filter(None, (checked_source(self, parameters, name, context) for name in inputs))
         self._edits = UnsavedEdits(destinations.values(), context)
-        self._destinations = reserve(destinations, [LayerPlace.parse(layer.source()) for layer in layers])
+        self._destinations = reserve(destinations, sources)
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback

@@ -54,12 +54,31 @@ def test_a_zip_and_a_name_with_punctuation(save_polygons, tmp_path):
     assert area_of(tmp_path / "b.zip") == area_of(tmp_path / "urgent! 区域; #2.shp") == 10_000
 
 
-@pytest.mark.parametrize("name", ["a.gpkg", "a.shp", "a.geojson"])
-def test_a_file_that_was_cut_off_is_refused(save_polygons, name):
-    path = save_polygons(name, [WEST, EAST] * 10)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(InputError, match=r"incomplete|damaged"):
-        area_of(path)
+@pytest.mark.parametrize(
+    "name", ["a.gpkg", "a.shp", "a.dbf", "a.shx", "a.geojson", "a.geojsonl", "a.fgb", "a.csv", "a.gml"]
+)
+def test_a_file_that_was_cut_off_anywhere_is_refused_by_name(tmp_path, name):
+    cut = tmp_path / name
+    path = cut.with_suffix(".shp") if cut.suffix in (".dbf", ".shx") else cut
+    settings = {"GEOMETRY": "AS_WKT"} if cut.suffix == ".csv" else {}
+    columns = [np.arange(20), np.full(20, "x", object)]
+    pyogrio.raw.write(
+        path, [WEST.wkb, EAST.wkb] * 10, columns, ["n", "s"], geometry_type="Polygon", crs=UTM, layer_options=settings
+    )
+    whole = cut.read_bytes()
+    assert area_of(path) == pytest.approx(20_000, rel=1e-3)
+    for size in np.random.default_rng(0).integers(len(whole) // 3, len(whole) - 9, 12):
+        cut.write_bytes(whole[:size])
+        if cut.suffix in (".csv", ".geojsonl") and b"\n" in whole[size - 1 : size + 2]:
+            continue  # Whole lines are a whole file.
+        with pytest.raises(InputError, match=r"a\.\w+ is (incomplete|missing, damaged)"):
+            area_of(path)
+
+
+@pytest.mark.parametrize("last", ['"{}",plain', '"{}","two\nlines"', '"{}",', '"{}",smile :('])
+def test_a_whole_csv_needs_no_end_to_its_last_line(tmp_path, last):
+    (tmp_path / "a.csv").write_text(f'WKT,note\n"{WEST}",first\n{last.format(EAST)}')
+    assert area_of(tmp_path / "a.csv") == 20_000
 
 
 @pytest.mark.parametrize("crs", ["EPSG:32760", "EPSG:4326"])
