@@ -12,7 +12,7 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH
 	PYTHONPATH="$(LINKS)" micromamba run -p "$(QGIS_ENV)" env PROJ_NETWORK=OFF
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
-.PHONY: setup engine qgis link lint test test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
+.PHONY: setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
 .PHONY: zip lock strings test-qgis-3.34 desktop-test desktop-benchmark
 .PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
 
@@ -45,6 +45,18 @@ test-engine: engine
 
 test-qgis: setup
 	$(IN_QGIS) pytest tests/processing_provider tests/plugin $(ARGS)
+
+# The tests that train nothing and need no public model.
+QUICK_ENGINE := core models/test_calibration.py models/test_sampler.py engine/vector/test_polygons.py \
+	engine/raster/test_stack.py engine/output/test_outputs.py engine/damage/test_shapes.py \
+	engine/damage/test_evaluation.py engine/landslides/test_evaluation.py engine/landslides/test_filters.py \
+	engine/test_release_0_3_0.py
+QUICK_QGIS := plugin/test_qt6.py plugin/test_release_0_3_0.py plugin/test_third_product.py \
+	processing_provider/test_sample.py processing_provider/test_situation_report.py
+
+test-quick: setup
+	AFTERMAP_TEST_DATA= HF_HUB_OFFLINE=1 .venv/bin/pytest $(addprefix tests/,$(QUICK_ENGINE)) $(ARGS)
+	$(IN_QGIS) pytest $(addprefix tests/,$(QUICK_QGIS)) $(ARGS)
 
 test-qgis-3.34:
 	$(MAKE) test-qgis QGIS_VERSION=3.34 QGIS_ENV="$(CURDIR)/.qgis-3.34"
