@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .errors import OutputError
-from .locks import CLAIM_FILE, claimed_folder
+from .locks import LOCK_FILE, locked_folder
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".json": "GeoJSON"}
 # The key of a GeoPackage layer in which "fid" is one of the user's fields.
@@ -82,9 +82,9 @@ def writing(path: Path) -> Iterator[None]:
 def staged(path: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
     """Yield a private twin of `path` to write to. It and its side files take their names only on success."""
     # On Windows, a file keeps the permissions of the folder that it was made in.
-    with writing(path), claimed_folder(path.parent, ".aftermap-", 0o777) as staging:
+    with writing(path), locked_folder(path.parent, ".aftermap-", 0o777) as staging:
         yield staging / path.name
-        made = {file.name for file in staging.iterdir()} - {CLAIM_FILE}
+        made = {file.name for file in staging.iterdir()} - {LOCK_FILE}
         # An index, overview, statistics or journal file of the old content would be read as this one's.
         stale = {*stale, *(path.name + ending for ending in (".aux.xml", ".ovr", "-wal", "-shm", "-journal"))}
         if path.suffix.lower() == ".shp":

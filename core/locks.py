@@ -1,6 +1,6 @@
-"""Temporary folders that a later run can clear away if their own run was killed. Standard library only.
+"""File locks, and temporary folders that a later run can delete if their own run was killed.
 
-A claim is a lock on a small SQLite file. It works alike on every system, and ends with its process.
+The lock is a small SQLite file. It works alike on every system, and ends with its process.
 """
 
 from __future__ import annotations
@@ -14,16 +14,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-CLAIM_FILE = ".aftermap-claim"
+LOCK_FILE = ".aftermap-lock"
 _IN_USE = 1
 # Held while results are put in place. A process that is told to end takes it first.
 PLACING = threading.Lock()
 
 
 @contextmanager
-def locked(file: Path, patience: float = 0) -> Iterator[sqlite3.Connection]:
-    """Hold a lock file. Raises `sqlite3.OperationalError` if another holds it for longer than `patience` seconds."""
-    with closing(sqlite3.connect(file, timeout=patience, isolation_level=None)) as database:
+def locked(file: Path, timeout: float = 0) -> Iterator[sqlite3.Connection]:
+    """Hold a lock file. Raises `sqlite3.OperationalError` if another holds it for longer than `timeout` seconds."""
+    with closing(sqlite3.connect(file, timeout=timeout, isolation_level=None)) as database:
         execute_or_reset(database, file, "PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN EXCLUSIVE")
         yield database
 
@@ -40,9 +40,9 @@ def execute_or_reset(database: sqlite3.Connection, file: Path, script: str) -> N
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """The claim says "in use" only while it is locked, so one that says so and has no lock is abandoned."""
-    file = folder / CLAIM_FILE
+def marked_in_use(folder: Path) -> Iterator[None]:
+    """Mark a folder as in use. A lock file that says "in use" and that nobody holds was left by a killed run."""
+    file = folder / LOCK_FILE
     with ExitStack() as stack:
         stack.callback(file.unlink, missing_ok=True)
         with suppress(sqlite3.Error):  # Some network drives have no locks. The folder is then never cleared away.
@@ -55,11 +55,11 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claimed_folder(parent: Path, prefix: str, mode: int = 0o700) -> Iterator[Path]:
+def locked_folder(parent: Path, prefix: str, mode: int = 0o700) -> Iterator[Path]:
     folder = parent / f"{prefix}{uuid.uuid4().hex[:12]}"
     folder.mkdir(mode)
     try:
-        with claimed(folder):
+        with marked_in_use(folder):
             yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -67,9 +67,9 @@ def claimed_folder(parent: Path, prefix: str, mode: int = 0o700) -> Iterator[Pat
 
 def clear_abandoned(parent: Path) -> None:
     """Delete the folders in `parent` that killed runs left."""
-    for claim in parent.glob(f"*aftermap-*/{CLAIM_FILE}"):
+    for lock in parent.glob(f"*aftermap-*/{LOCK_FILE}"):
         with suppress(OSError, sqlite3.Error):
-            with closing(sqlite3.connect(claim, timeout=0)) as database:
+            with closing(sqlite3.connect(lock, timeout=0)) as database:
                 abandoned = database.execute("PRAGMA user_version").fetchone() == (_IN_USE,)
             if abandoned:
-                shutil.rmtree(claim.parent)
+                shutil.rmtree(lock.parent)

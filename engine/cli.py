@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from ..core.errors import Cancelled
 from ..core.jobs import JOBS
-from ..core.locks import claimed_folder, clear_abandoned
+from ..core.locks import clear_abandoned, locked_folder
 from ..core.options import Kind, Option
 from ..core.progress import Progress
 from ..core.provenance import version
@@ -71,7 +71,7 @@ def _own_scratch() -> Iterator[None]:
     """One folder for all of a run's temporary files, which the next run deletes if this one is killed."""
     usual = tempfile.gettempdir()
     clear_abandoned(Path(usual))
-    with claimed_folder(Path(usual), "aftermap-") as scratch:
+    with locked_folder(Path(usual), "aftermap-") as scratch:
         tempfile.tempdir = str(scratch)
         try:
             yield

@@ -51,7 +51,7 @@ def run_job(job: Job, options: Options, progress: Progress) -> dict[str, Any]:
 
 
 def explain(error: Exception, progress: Progress) -> AftermapError:
-    """Whatever stopped a job, as a sentence."""
+    """Turn whatever stopped a job into an error that names the cause and the remedy."""
     if isinstance(error, AftermapError):
         return error
     if isinstance(error, ModuleNotFoundError):

@@ -42,7 +42,7 @@ _NAME = "AftermapEngineSetup"
 
 
 def ensure_engine(iface: Any, then: Callable[[], None]) -> None:
-    """Calls `then` at once if there is an engine, and otherwise once the user has set one up."""
+    """Call `then` at once if there is an engine, and otherwise once the user has set one up."""
     if existing_interpreter():
         then()
     else:
@@ -50,7 +50,7 @@ def ensure_engine(iface: Any, then: Callable[[], None]) -> None:
 
 
 def engine_actions(iface: Any) -> list[QAction]:
-    """While these exist, a toolbox run that finds no engine opens the offer. Deleting them cancels a set-up."""
+    """Return the menu's actions. While they exist, a run with no engine opens the offer; deleting them cancels it."""
     set_up = QAction(icon_named("set_up_engine"), tr("Set up the engine…"), iface.mainWindow())
     set_up.setObjectName("aftermapSetUpEngine")
     setup = _setup(iface)
@@ -63,14 +63,14 @@ def engine_actions(iface: Any) -> list[QAction]:
     return [set_up, copy]
 
 
-def _setup(iface: Any) -> _Setup:
-    return iface.mainWindow().findChild(_Setup, _NAME, Qt.FindChildOption.FindDirectChildrenOnly) or _Setup(
-        iface.mainWindow(), iface.messageBar()
-    )
+def _setup(iface: Any) -> _SetupController:
+    return iface.mainWindow().findChild(
+        _SetupController, _NAME, Qt.FindChildOption.FindDirectChildrenOnly
+    ) or _SetupController(iface.mainWindow(), iface.messageBar())
 
 
 class SetupDialog(QDialog):
-    """Accepted with `parameters` for the set-up algorithm, or with none if the user chose a Python."""
+    """Asks how to set up. `parameters` are then the set-up algorithm's, or None if the user chose a Python."""
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
@@ -145,8 +145,8 @@ class _Feedback(QgsProcessingFeedback):
         self.failure = self.failure or error
 
 
-class _Setup(QObject):
-    """One offer or set-up at a time, for however many callers wait on it."""
+class _SetupController(QObject):
+    """Runs one offer or set-up at a time, and then calls everyone who waited for it."""
 
     def __init__(self, window: QWidget, bar: QgsMessageBar) -> None:
         super().__init__(window)
@@ -171,7 +171,7 @@ class _Setup(QObject):
         if not dialog or not accepted:
             self._waiting.clear()
         elif dialog.parameters is None:
-            self._carry_on()
+            self._call_waiting()
         else:
             self._start(dialog.parameters)
 
@@ -193,7 +193,7 @@ class _Setup(QObject):
         if succeeded and results:
             # The user has just asked for this engine, so an earlier choice must not hide it.
             settings.PYTHON.write("")
-            self._carry_on()
+            self._call_waiting()
         elif self._feedback.isCanceled():
             self._waiting.clear()
         else:
@@ -213,7 +213,7 @@ class _Setup(QObject):
         again.clicked.connect(try_again)
         copy.clicked.connect(lambda: self.copy_diagnostics())
 
-    def _carry_on(self) -> None:
+    def _call_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
         if not existing_interpreter():
             text = tr("The variable {name} names a Python that does not exist; correct it, and start QGIS again.")

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ..destinations import LayerPlace, check_closed, writing
 from ..errors import OutputError
-from ..locks import claimed_folder, clear_abandoned
+from ..locks import clear_abandoned, locked_folder
 from . import geopackages
 
 RECORD_FILE = ".aftermap-outputs"
@@ -79,7 +79,7 @@ class Destination:
             raise OutputError(f"{self.path} is a folder; give the output a file name.")
         clear_abandoned(folder)
         # Not with `tempfile`, which on Windows tries two billion names in a folder that it may not write to.
-        with claimed_folder(folder, ".aftermap-"):
+        with locked_folder(folder, ".aftermap-"):
             for file in filter(Path.exists, map(self.folder.joinpath, self.file_names)):
                 if not os.access(file, os.W_OK):
                     raise PermissionError(errno.EACCES, "it is read-only")

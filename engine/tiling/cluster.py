@@ -28,7 +28,7 @@ except ModuleNotFoundError:
 _CONNECT_SECONDS, _ALONE_SECONDS, _POLL_SECONDS = 10, 60, 0.02
 _AHEAD = 3  # blocks for each worker thread
 
-_held: dict[str, Any] = {}
+_functions: dict[str, Any] = {}
 _unpacking = threading.Lock()
 
 
@@ -50,7 +50,7 @@ def run_on_cluster(
 
 
 def _connect(address: str, progress: Progress) -> Any:
-    """On a thread of its own: Dask waits for ever on a port that some other program listens to."""
+    """Connect to a scheduler, on a thread: Dask waits for ever on a port that another program listens to."""
     connected: Future[Any] = Future()
 
     def connect() -> None:
@@ -84,7 +84,7 @@ def _wait(client: Any, progress: Progress, future: Any) -> Any:
 
 
 def _run_block(token: str, wanted: str, packed: bytes, item: Any) -> Any:
-    """On a worker. A user's error comes back as a value, since Dask does not keep a raised one's class."""
+    """Run a block on a worker. A user's error is returned, since Dask does not keep a raised one's class."""
     try:
         if wanted != version():
             raise OptionError(f"Aftermap is {version()} there and {wanted} here; install the same release on both.")
@@ -94,11 +94,11 @@ def _run_block(token: str, wanted: str, packed: bytes, item: Any) -> Any:
 
 
 def _unpacked(token: str, packed: bytes) -> Any:
-    """A worker opens the imagery and loads the model once for each run, and holds two runs at most."""
+    """Return a run's block function, so that a worker opens the imagery and the model once. It keeps two runs."""
     with _unpacking:
-        if token not in _held:
+        if token not in _functions:
             apply_settings()
-            for old in list(_held)[:-1]:
-                del _held[old]
-            _held[token] = cloudpickle.loads(packed)
-        return _held[token]
+            for old in list(_functions)[:-1]:
+                del _functions[old]
+            _functions[token] = cloudpickle.loads(packed)
+        return _functions[token]

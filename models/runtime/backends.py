@@ -25,7 +25,7 @@ class Backend(Protocol):
     description: str
 
     def __call__(self, windows: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
-        """Windows of one size, each bytes in rows x columns x bands, to each window's outputs."""
+        """Return the network's outputs for each window: bytes in rows x columns x bands, all of one size."""
 
 
 def _finite_outputs(run: Callable[[bool], list[np.ndarray]], exact: bool) -> list[np.ndarray]:

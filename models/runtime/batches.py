@@ -1,4 +1,4 @@
-"""Work in batches that fit the device."""
+"""Runs a function on batches that fit the device's memory."""
 
 from __future__ import annotations
 

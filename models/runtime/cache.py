@@ -1,4 +1,4 @@
-"""Where Aftermap keeps what it can make again."""
+"""The cache folder, for files that Aftermap can make again."""
 
 import hashlib
 import os

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import subprocess  # nosec B404
 import sys
 import warnings
-from contextlib import suppress
 from pathlib import Path
 
 from ...core.errors import ModelError
 from ...core.model_card import ModelCard, fingerprint, read_card
+from ...core.processes import finish_process, start_process
 from ...core.progress import Progress
 from .cache import cached_entry
 from .devices import uses_int8
@@ -45,34 +44,12 @@ def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress)
 
 
 def _export_in_child(folder: Path, card: ModelCard, precision: str, target: Path, progress: Progress) -> None:
-    """torch never gives its memory back, so it gets a process of its own."""
-    command = [
-        sys.executable,
-        "-X",
-        "utf8",
-        str(_MODELS.parent / "launch.py"),
-        "models.runtime.export",
-        str(folder),
-        precision,
-        str(target),
-        *(each.name for each in card.inputs),
-    ]
-    with subprocess.Popen(  # nosec B603: this interpreter, with no shell
-        command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
-    ) as child:
-        try:
-            while True:
-                with suppress(subprocess.TimeoutExpired):
-                    complaint = child.communicate(timeout=0.1)[1]
-                    break
-                progress.check()
-        finally:
-            child.kill()
+    """Export in a process of its own, since torch never gives its memory back."""
+    launch = (sys.executable, "-X", "utf8", _MODELS.parent / "launch.py", "models.runtime.export")
+    child = start_process([*launch, folder, precision, target, *(each.name for each in card.inputs)])
+    reason = finish_process(child, progress.cancel.is_set)[1].rpartition("\n")[2]
     if child.returncode:
-        raise ModelError(
-            complaint.strip().rpartition("\n")[2]
-            or f"Preparing the model in {folder} failed; free some memory and try again."
-        )
+        raise ModelError(reason or f"Preparing the model in {folder} failed; free some memory and try again.")
 
 
 def _export(folder: Path, card: ModelCard, precision: str, target: Path) -> None:

@@ -19,7 +19,7 @@ class ModelFolder:
 
     @property
     def credit(self) -> str:
-        """How a result's record names the model and its terms."""
+        """Return the model's name and licence, for a result's provenance."""
         return f"{model_label(self.folder, self.card)}. Terms: {self.card.licence or 'not stated'}."
 
     def __reduce__(self) -> tuple[Any, ...]:

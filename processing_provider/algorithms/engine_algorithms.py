@@ -114,7 +114,7 @@ class SetUpEngine(_EngineAlgorithm):
 
 
 def _exported_build(runnable: list[str], folder: Path) -> str:
-    """The best build that the folder holds. A CUDA build also runs with no card."""
+    """Return the best build for this computer that the folder holds. A CUDA build also runs with no card."""
     candidates = [*runnable, runnable[-1].replace("-cpu", "-cuda")]
     whole = [build for build in BUILDS if all((folder / pin.file).is_file() for pin in pins_for(build))]
     if whole and not set(whole) & set(candidates):

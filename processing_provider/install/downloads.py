@@ -27,7 +27,7 @@ _PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
 
 
 def server_of(address: str) -> str:
-    """All of an address that is safe to show: a user name, a path or a query can hold a key."""
+    """Return the part of an address that is safe to show. A user name, a path or a query can hold a key."""
     url = QUrl(address)
     return f"{url.scheme()}://{url.host()}" + (f":{url.port()}" if url.port() > 0 else "")
 
@@ -41,7 +41,7 @@ def read_page(address: str, feedback: QgsFeedback) -> str:
 def download(
     address: str, file: IO[bytes], feedback: QgsFeedback, on_bytes: Callable[[int], None] = lambda _: None
 ) -> None:
-    """Picks up where a dropped connection left off, for as long as that gets further."""
+    """Download into `file`. A dropped connection is resumed, for as long as that makes progress."""
     furthest = failures = 0
     while True:
         error, status = _request(address, file, feedback, on_bytes)

@@ -1,4 +1,4 @@
-"""A folder that holds every file of the engine, each checked: filled from the network, or brought on a stick."""
+"""Downloads the engine's files into a folder, and checks them, there or on a USB stick."""
 
 from __future__ import annotations
 
@@ -35,14 +35,14 @@ def size_already_in(folder: Path, pins: list[Pin]) -> int:
 
 
 def fetch_files(pins: list[Pin], folder: Path, feedback: QgsProcessingFeedback) -> None:
-    """Files that are already there, and whole, are not fetched again."""
+    """Download the pinned files that `folder` lacks, or holds damaged."""
     done, total = 0, download_size(pins)
     for pin in pins:
 
         def advance(count: int, before: int = done, most: int = pin.size) -> None:
             feedback.setProgress(100 * (before + min(count, most)) / total)
 
-        if not _is_whole(pin, folder, feedback):
+        if not _is_intact(pin, folder, feedback):
             feedback.pushInfo(tr("Downloading {file}").format(file=pin.file))
             _fetch(pin, folder, feedback, advance)
         advance(pin.size)
@@ -51,7 +51,7 @@ def fetch_files(pins: list[Pin], folder: Path, feedback: QgsProcessingFeedback) 
 
 def check_files(pins: list[Pin], folder: Path, feedback: QgsFeedback) -> None:
     for index, pin in enumerate(pins):
-        if not _is_whole(pin, folder, feedback):
+        if not _is_intact(pin, folder, feedback):
             raise AftermapError(
                 tr(
                     "{file} is missing from {folder}, or damaged. Export the engine again, "
@@ -66,7 +66,7 @@ def checksum(pin: Pin, folder: Path) -> str:
     return pin.sha256 or (stated.read_text(encoding="ascii", errors="replace").strip() if stated.is_file() else "")
 
 
-def _is_whole(pin: Pin, folder: Path, feedback: QgsFeedback) -> bool:
+def _is_intact(pin: Pin, folder: Path, feedback: QgsFeedback) -> bool:
     return (folder / pin.file).is_file() and file_digest(folder / pin.file, feedback) == checksum(pin, folder)
 
 
@@ -97,7 +97,7 @@ def _fetch(pin: Pin, folder: Path, feedback: QgsFeedback, on_bytes: Callable[[in
 
 
 def _locate(pin: Pin, feedback: QgsFeedback) -> tuple[str, str]:
-    """The file's address and its checksum."""
+    """Return a pinned file's address and its checksum."""
     kind, _, part = pin.source.partition("/")
     setting = {"python": settings.PYTHON_MIRROR, "torch": settings.TORCH_MIRROR}.get(kind, settings.PACKAGE_MIRROR)
     base = "/".join(filter(None, (setting.read().rstrip("/"), part)))

@@ -1,4 +1,4 @@
-"""U-BDD's public models, on their way from a connected computer to one with no network."""
+"""Exports U-BDD's public models, and installs them on a computer with no network."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from qgis.core import QgsFeedback, QgsProcessingFeedback
 
 from ...core.destinations import write_text, writing
 from ...core.errors import AftermapError, Cancelled
-from ...core.locks import claimed_folder
+from ...core.locks import locked_folder
 from ..translation import tr
 from ..worker.client import WORKERS
 from .engine_files import check_files, file_digest
@@ -29,7 +29,7 @@ def export_models(folder: Path, feedback: QgsProcessingFeedback) -> None:
 
 
 def list_models(folder: Path, feedback: QgsFeedback) -> None:
-    """A stick that was pulled out too early looks full, so each file gets a checksum."""
+    """Write the checksums of the exported models. A USB stick that was removed too early looks complete."""
     files = [file for file in sorted(folder.glob("models/*--*/*")) if file.is_file() and not file.name.startswith(".")]
     checksums = {file.relative_to(folder).as_posix(): file_digest(file, feedback) for file in files}
     write_text(folder / _LIST, json.dumps(checksums, indent=1))
@@ -48,10 +48,10 @@ def checked_models(folder: Path, feedback: QgsFeedback) -> list[Path]:
 
 
 def copy_models(models: list[Path], cache: Path, feedback: QgsProcessingFeedback) -> None:
-    """Each arrives whole or not at all."""
+    """Copy models into the engine's cache, each whole or not at all."""
     for model in models:
         feedback.pushInfo(tr("Copying the model {name}").format(name=model.name))
-        with writing(cache), claimed_folder(cache, ".aftermap-", 0o777) as staging:
+        with writing(cache), locked_folder(cache, ".aftermap-", 0o777) as staging:
             new = shutil.copytree(model, staging / "new", copy_function=shutil.copyfile)
             if feedback.isCanceled():
                 raise Cancelled

@@ -53,7 +53,7 @@ def download_size(pins: Iterable[Pin]) -> int:
 
 
 def disk_size(pins: Iterable[Pin]) -> int:
-    """The downloads and what they unpack to, at the moment when both exist."""
+    """Estimate the disk space that a set-up needs, for the downloads and what they unpack to."""
     return 3 * download_size(pins) + 10**9
 
 
@@ -62,7 +62,7 @@ def size_text(size: int) -> str:
 
 
 def builds_here(computer: platform.uname_result | None = None) -> list[str]:
-    """The builds that this computer can run, the best first."""
+    """Return the builds that this computer can run, the best first."""
     computer = computer or platform.uname()
     # An Intel QGIS on Apple silicon calls the machine x86_64; the kernel's version tells the truth.
     if computer.system == "Darwin" and "ARM64" in computer.version and int(computer.release.split(".")[0]) >= _DARWIN:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import queue
-import subprocess  # nosec B404
 import threading
 import time
 from collections import deque
@@ -16,8 +15,9 @@ from qgis.core import QgsProcessingFeedback
 
 from ...core import messages
 from ...core.errors import AftermapError, Cancelled
+from ...core.processes import start_process
 from ..translation import tr
-from .interpreter import LAUNCHER, find_interpreter, is_outdated, scrubbed_environment
+from .interpreter import LAUNCHER, engine_environment, find_interpreter, is_outdated
 from .network import network_variables
 
 # A worker that is deep in a library call cannot see a cancel. After this long it is killed.
@@ -33,14 +33,8 @@ class Worker:
     def __init__(self, interpreter: Path, network: dict[str, str]) -> None:
         self.interpreter, self.network = interpreter, network
         try:
-            self.process = subprocess.Popen(  # nosec B603
-                [str(interpreter), "-X", "utf8", str(LAUNCHER), "engine.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=scrubbed_environment(interpreter, os.environ) | network,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
+            environment = engine_environment(interpreter, os.environ) | network
+            self.process = start_process([interpreter, "-X", "utf8", LAUNCHER, "engine.worker"], env=environment)
         except OSError as error:
             raise AftermapError(
                 tr("{python} cannot be run ({reason}); choose a Python for Aftermap's engine.").format(
@@ -49,10 +43,10 @@ class Worker:
             ) from error
         self._input = cast("IO[bytes]", self.process.stdin)
         self._messages: queue.Queue[tuple[str, Any]] = queue.Queue()
-        self._last_words: deque[bytes] = deque(maxlen=30)
+        self._error_lines: deque[bytes] = deque(maxlen=30)
         threading.Thread(target=self._read_messages, daemon=True).start()
-        self._listener = threading.Thread(target=self._read_errors, daemon=True)
-        self._listener.start()
+        self._error_reader = threading.Thread(target=self._read_errors, daemon=True)
+        self._error_reader.start()
 
     def _read_messages(self) -> None:
         with cast("IO[bytes]", self.process.stdout) as lines:
@@ -64,8 +58,7 @@ class Worker:
 
     def _read_errors(self) -> None:
         with cast("IO[bytes]", self.process.stderr) as lines:
-            for line in lines:
-                self._last_words.append(line)
+            self._error_lines.extend(lines)
 
     def _send(self, kind: str, value: Any = None) -> None:
         with suppress(OSError, ValueError):  # If it has died, the reader says so.
@@ -112,9 +105,9 @@ class Worker:
 
     def _crash(self, started: bool, feedback: QgsProcessingFeedback) -> AftermapError:
         self.stop()
-        self._listener.join(1)
-        if self._last_words:
-            feedback.pushConsoleInfo(b"".join(self._last_words).decode(errors="replace"))
+        self._error_reader.join(1)
+        if self._error_lines:
+            feedback.pushConsoleInfo(b"".join(self._error_lines).decode(errors="replace"))
         if started:
             return AftermapError(
                 tr("Aftermap's engine stopped unexpectedly (code {code}); free some memory and run it again.").format(
@@ -129,7 +122,7 @@ class Worker:
 
 
 class WorkerPool:
-    """Each run at a time has a worker to itself; one stays for the next run."""
+    """Gives each run a worker of its own, and keeps one warm for the next run."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -16,7 +16,7 @@ from .interpreter import engine_home, existing_interpreter, is_outdated, read_re
 
 
 def diagnostics(last_failure: str = "") -> str:
-    """Not translated: the maintainers read it."""
+    """Return the text for a bug report. It is not translated, since the maintainers read it."""
     python, record, stored = existing_interpreter(), read_record(), QgsSettings()
     proxied = stored.value("proxy/proxyEnabled", False, bool)
     facts = {
@@ -41,7 +41,7 @@ def diagnostics(last_failure: str = "") -> str:
 
 
 def _packages(python: Path) -> list[str]:
-    """Read off the disk, so that it works at once, and for a Python that cannot start."""
+    """List a Python's packages from its folders, which works even if it cannot start."""
     patterns = (
         "../lib/python3*/site-packages/*.dist-info",
         "../Lib/site-packages/*.dist-info",

@@ -42,7 +42,7 @@ SIGNALS = _Signals()
 
 
 def engine_home() -> Path:
-    """Outside the plugin's folder, which an upgrade deletes, and outside Windows' roaming profile."""
+    """Return the engine's folder: outside the plugin's, which an upgrade deletes, and outside a roaming profile."""
     usual = Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)) / "aftermap"
     return Path(settings.ENGINE_FOLDER.read() or usual).expanduser().absolute()
 
@@ -52,7 +52,7 @@ def python_in(place: Path, platform: str = sys.platform) -> Path:
 
 
 def read_record() -> dict[str, str]:
-    """The private environment's folder, build and pins. It is written only once that works."""
+    """Return the private engine's folder, build and pins, or nothing if no set-up has succeeded."""
     try:
         return json.loads((engine_home() / RECORD).read_text(encoding="utf-8"))
     except (OSError, ValueError):
@@ -60,7 +60,7 @@ def read_record() -> dict[str, str]:
 
 
 def is_outdated() -> bool:
-    """An upgrade of the plugin leaves the engine in use, because its user may by then be offline."""
+    """Tell whether another version of the plugin set up the engine. It stays in use: its user may be offline."""
     record = read_record()
     return bool(record) and not settings.PYTHON.read() and record["pins"] != fingerprint(record["build"])
 
@@ -91,9 +91,7 @@ def find_interpreter() -> Path:
     )
 
 
-def scrubbed_environment(
-    interpreter: Path, inherited: Mapping[str, str], platform: str = sys.platform
-) -> dict[str, str]:
+def engine_environment(interpreter: Path, inherited: Mapping[str, str], platform: str = sys.platform) -> dict[str, str]:
     """Return the environment for the engine's processes, with nothing in it that points at QGIS's own files."""
     # A QGIS that is part of the system has no files of its own.
     qgis = tuple(

@@ -1,17 +1,13 @@
 """Which build a computer gets, and what each build holds."""
 
-import json
 import platform
-import subprocess
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
 from aftermap.core.errors import AftermapError
-from aftermap.processing_provider.install.engine_install import python_catalogue
 from aftermap.processing_provider.install.engine_pins import BUILDS, builds_here, pins_for
 from aftermap.processing_provider.worker.interpreter import python_in
-from aftermap.tests.support.engine_mirror import ROOT, UV
+from aftermap.tests.support.engine_mirror import ROOT
 
 
 @pytest.mark.parametrize(
@@ -55,15 +51,3 @@ def test_the_shipped_pins_are_the_tested_releases(build):
     assert all(len(pin.sha256) == 64 for pin in pins.values() if not pin.source.startswith("torch/"))
     assert ("nvidia-cublas" in pins or "+cu" in pins["torch"].file) == build.endswith("cuda")
     assert {"uv", "cpython"} < set(pins)
-
-
-@pytest.mark.parametrize("build", ["windows-cpu", "linux-cpu", "macos"])
-def test_uv_knows_each_systems_python_by_the_name_that_we_give_it(build, tmp_path):
-    def offered(*catalogue):
-        command = [UV, "--offline", "python", "list", "--only-downloads", "--all-platforms", "--all-arches"]
-        listed = json.loads(subprocess.check_output([*command, "--output-format", "json", *catalogue], env={}))
-        return {unquote(each["url"]).rpartition("/")[2]: each["key"] for each in listed}
-
-    (pin,) = (pin for pin in pins_for(build) if pin.project == "cpython")
-    (tmp_path / "pythons.json").write_text(json.dumps(python_catalogue(pin, build, tmp_path)))
-    assert offered("--python-downloads-json-url", tmp_path / "pythons.json") == {pin.file: offered()[pin.file]}

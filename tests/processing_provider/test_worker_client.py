@@ -6,7 +6,7 @@ from pathlib import Path
 import processing
 import pytest
 from aftermap.processing_provider.worker.client import WORKERS
-from aftermap.processing_provider.worker.interpreter import scrubbed_environment
+from aftermap.processing_provider.worker.interpreter import engine_environment
 from qgis.core import QgsApplication, QgsProcessingAlgRunnerTask, QgsProcessingException, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QEventLoop, Qt, QTimer
 
@@ -108,7 +108,7 @@ def test_the_worker_inherits_nothing_of_qgis(platform):
         "GDAL_DATA",
         "GDAL_DRIVER_PATH",
     ]
-    clean = scrubbed_environment(
+    clean = engine_environment(
         Path("/engine/python"), {**dict.fromkeys(leaks, "/qgis"), "HTTPS_PROXY": "kept"}, platform
     )
     assert not any("qgis" in value for value in clean.values())
@@ -122,5 +122,5 @@ def test_the_authorities_that_come_with_qgis_do_not_hide_the_systems():
         "SSL_CERT_DIR": f"{sys.prefix}/ssl/certs" if sys.prefix != "/usr" else "/OSGeo4W/certs",
         "CURL_CA_BUNDLE": "/office/roots.pem",
     }
-    clean = scrubbed_environment(Path("/engine/python"), inherited, "win32")
+    clean = engine_environment(Path("/engine/python"), inherited, "win32")
     assert inherited.keys() & clean.keys() == {"OSGEO4W_ROOT", "CURL_CA_BUNDLE"}

@@ -69,7 +69,7 @@ def load_model(kind: Any, folder: Path, role: str, types: tuple[str, ...], devic
 
 
 def open_pretrained(kind: Any, folder: Path, role: str, types: tuple[str, ...], device: str) -> tuple[Any, Any]:
-    """A model, kept warm between jobs, and its processor."""
+    """Return a model, which is kept warm between jobs, and its processor."""
     stamp = max((file.stat().st_mtime for file in folder.glob("*")), default=0.0)
     model = load_model(kind, folder, role, types, device, stamp)
     with loading(folder, role):
@@ -79,13 +79,13 @@ def open_pretrained(kind: Any, folder: Path, role: str, types: tuple[str, ...], 
 def infer(
     function: Callable[[Sequence[Item]], Any], items: Sequence[Item], size: int, device: str, progress: Progress
 ) -> list[Any]:
-    """The answer to each batch of `size` items. A GPU takes eight times as many."""
+    """Return `function` of each batch of `size` items, in inference mode. A GPU takes eight times as many."""
     with ONE_MODEL_AT_A_TIME, torch.inference_mode(), torch.autocast(device, torch.float16, enabled=device == "cuda"):
         return list(in_batches(function, items, size * (1 if device == "cpu" else 8), progress))
 
 
 def crop_around(rgb: np.ndarray, box: Sequence[float], margin: float, least: float, square: bool = False) -> np.ndarray:
-    """A box with a margin, grown to at least `least` pixels each way. Past the picture's edge it is mirrored."""
+    """Crop a box with a margin, grown to at least `least` pixels each way, and mirrored past the image's edge."""
     sides = np.maximum(np.subtract(box[2:], box[:2]) + 2 * margin, least)
     width, height = (np.full(2, sides.max()) if square else sides).round().astype(int)
     left, top = round((box[0] + box[2] - width) / 2), round((box[1] + box[3] - height) / 2)
@@ -95,6 +95,6 @@ def crop_around(rgb: np.ndarray, box: Sequence[float], margin: float, least: flo
 
 
 def with_data(rgb: np.ndarray) -> tuple[int, int, np.ndarray]:
-    """A window less its black margin, which would cost a fixed-size model resolution: left, top and pixels."""
+    """Return left, top and pixels of a window without its black margin, which would waste a model's resolution."""
     left, top, width, height = cv2.boundingRect(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
     return (left, top, rgb[top : top + height, left : left + width]) if min(width, height) > 8 else (0, 0, rgb)

@@ -1,4 +1,4 @@
-"""From a public model's name to its files: on this computer if they are there, and otherwise from the hub."""
+"""Finds a public model's files on this computer, or downloads them from the Hugging Face hub."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class _FromMeta:
 
 @functools.lru_cache(maxsize=1)
 def _read_checkpoint(path: Path, device: str, _stamp: float) -> Any:
-    """segment-anything's own loader would unpickle anything."""
+    """Load one of Meta's checkpoints, as weights only. segment-anything's own loader could run code in the file."""
     from segment_anything import sam_model_registry
 
     with loading(path, "a SAM checkpoint"):
@@ -95,7 +95,7 @@ class Sam:
 
 
 def _cut_out(logits: np.ndarray, patch: Instance, origin: tuple[int, int], step: float, view: View) -> Instance:
-    """Enlarges only the box's part of SAM's coarse mask. Where SAM sees nothing, the box stays."""
+    """Return the instance with SAM's mask, enlarged around its box only. Where SAM sees nothing, the box stays."""
     around = Instance.of_box(
         np.add(patch.box, (-_SPILL, -_SPILL, _SPILL, _SPILL)).tolist(), view.earliest.shape, patch.confidence
     )

@@ -17,7 +17,7 @@ import pytest
 import rasterio.shutil
 from aftermap.core.errors import Cancelled, OutputError
 from aftermap.core.jobs.landslides import MapOptions
-from aftermap.core.locks import claimed_folder, clear_abandoned
+from aftermap.core.locks import clear_abandoned, locked_folder
 from aftermap.core.outputs.rule import RECORD_FILE, Destination
 from aftermap.core.progress import Progress
 from aftermap.engine.output.outputs import Result, plan_outputs, write_results
@@ -141,7 +141,7 @@ def test_a_read_only_folder_or_file(site, locked):
 
 def test_a_running_job_keeps_its_folder(tmp_path):
     (tmp_path / "aftermap-notes").mkdir()
-    with claimed_folder(tmp_path, ".aftermap-") as folder:
+    with locked_folder(tmp_path, ".aftermap-") as folder:
         clear_abandoned(tmp_path)
         script = (
             f"from pathlib import Path; from aftermap.core.locks import *; clear_abandoned(Path({str(tmp_path)!r}))"
