@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import tarfile
 import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -96,7 +97,9 @@ def _build_environment(build: str, files: Path, place: Path, feedback: QgsProces
     work.mkdir(parents=True)
     uv = [_unpack_uv(files / pins.pop("uv").file, work), "--offline", "--no-config", "--cache-dir", work / "cache"]
     feedback.pushInfo(tr("Installing Python {version}").format(version=standalone.version))
-    shutil.unpack_archive(files / standalone.file, place)
+    with tarfile.open(files / standalone.file) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # An old Python has no filters.
+        archive.extractall(place)  # nosec B202: its checksum was checked
     _run([*uv, "venv", "--no-project", "--python", place / "python", python.parents[1]], feedback)
     feedback.setProgress(10)
     feedback.pushInfo(tr("Installing {count} packages").format(count=len(pins)))
