@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 
 MOST_GROWTH = 2.0
+# By preset. Centimetre imagery maps better when it shrinks past the paper's bound.
+LEAST_ZOOM = {"quick": 0.0, "paper": 0.25}
 # Resampling blurs, which costs more than a scale this close to the anchor does.
 SAME_SCALE = 0.03
 
@@ -14,9 +16,9 @@ def nearest_anchor(gsd: float, anchors: Sequence[float]) -> float:
     return min(anchors, key=lambda anchor: abs(math.log(gsd / anchor)))
 
 
-def zoom_to_anchor(gsd: float, anchor: float) -> float:
-    """Return the factor on an image's width. Shrinking has no bound: centimetre imagery needs it."""
-    zoom = min(gsd / anchor, MOST_GROWTH)
+def zoom_to_anchor(gsd: float, anchor: float, preset: str = "quick") -> float:
+    """Return the factor on an image's width."""
+    zoom = min(max(gsd / anchor, LEAST_ZOOM[preset]), MOST_GROWTH)
     return 1.0 if abs(math.log(zoom)) < SAME_SCALE else zoom
 
 

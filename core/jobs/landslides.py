@@ -23,8 +23,8 @@ _FOLDER_GSD = "Metres for one pixel, for images that state none by georeferencin
 class AdaptationOptions(Options):
     preset: str = option(
         Kind.CHOICE,
-        "Adaptation preset",
-        "quick takes about a minute on two cores. paper is for a GPU.",
+        "Preset",
+        "quick suits a laptop. paper adapts and maps as the SCALAR paper does, with no guard, and is for a GPU.",
         "quick",
         choices=("quick", "paper"),
         advanced=True,

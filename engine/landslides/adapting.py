@@ -41,7 +41,7 @@ def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str
     targets: list[Target] = []
     for raster in options.input:
         with open_scene(raster, options.bands, options.gsd) as scene:
-            targets.append((RasterStack({AFTER: scene}, anchored_grid(scene, card, progress)), None))
+            targets.append((RasterStack({AFTER: scene}, anchored_grid(scene, card, progress, options.preset)), None))
     with tempfile.TemporaryDirectory() as scratch:
         made = Path(scratch)
         outcome, report = adapt_model(
@@ -72,10 +72,12 @@ def adapt_model(
 ) -> tuple[Outcome, str]:
     """Adapt a model to the targets, and return the outcome and its report. An adapted model is saved in `made`."""
     folder, card, preset = model.folder, model.card, PRESETS[options.preset]
+    if preset.as_published:
+        card = replace(card, half_size_view=False)
     gsd = statistics.median(stack.scenes[AFTER].gsd for stack, _ in targets)
     anchor = nearest_anchor(gsd, card.anchors)
     source = _labelled_set(options, card, preset, progress) if options.source else load_chips(folder, anchor)
-    held = len(source) // 5 if preset.validates else 0
+    held = len(source) // 5 if preset.as_published else 0
     tiles = sample_tiles(targets, preset.tiles, preset.tile, options.seed, progress.part(0, 0.05))
     if not tiles:
         raise InputError(f"{targets[0][0].name} is nearly all nodata; give an area to map, or clip it to its data.")
@@ -89,7 +91,8 @@ def adapt_model(
     progress.log(f"Adapting {summary}, on {device}.")
     network = load_segmenter(folder, card).to(device)
     data = AdaptationData(tiles, gsd / anchor, source[held:], source[:held])
-    outcome = adapt(network, data, preset, options.method, options.seed, options.guard, progress.part(0.05, 1))
+    guard = options.guard and not preset.as_published
+    outcome = adapt(network, data, preset, options.method, options.seed, guard, progress.part(0.05, 1))
     (progress.log if outcome.adapted else progress.warn)(outcome.verdict)
     if outcome.adapted:
         parent = model_label(folder, card)
@@ -105,7 +108,7 @@ def _labelled_set(options: AdaptationOptions, card: ModelCard, preset: Preset, p
     pictures = list(itertools.chain(*find_pictures(Path(str(options.source)))))
     random.Random(options.seed).shuffle(pictures)  # nosec B311
     tiles = [
-        picture.read(options.source_gsd, progress).at_nearest_anchor(card.anchors)
+        picture.read(options.source_gsd, progress).at_nearest_anchor(card.anchors, options.preset)
         for picture in pictures[: 2 * preset.tiles]
     ]
     if not holds(tiles, Label.LANDSLIDE):

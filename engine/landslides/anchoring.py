@@ -22,14 +22,14 @@ def open_model(folder: str | None) -> tuple[Path, ModelCard]:
     return path, read_card(path, "landslide")
 
 
-def anchored_grid(scene: Scene, card: ModelCard, progress: Progress) -> Grid:
+def anchored_grid(scene: Scene, card: ModelCard, progress: Progress, preset: str = "quick") -> Grid:
     anchor = nearest_anchor(scene.coarsest_gsd, card.anchors)  # Oblong pixels show no more than their long side does.
     if scene.gsd > TOO_COARSE * anchor:
         raise InputError(
             f"{scene.name} has {scene.gsd:.3g} m pixels, too coarse to show this model a landslide; "
             f"use imagery of {TOO_COARSE * anchor:g} m or finer."
         )
-    grid = scene.grid(zoom_to_anchor(scene.gsd, anchor))
+    grid = scene.grid(zoom_to_anchor(scene.gsd, anchor, preset))
     if max(grid.width, grid.height) < FEWEST_PIXELS:
         raise InputError(
             f"{scene.name} covers only {scene.gsd * max(scene.width, scene.height):.2g} m of ground, "

@@ -22,6 +22,7 @@ from ..tiling.segmentation import Segmentation
 from ..vector.layers import mended_polygons
 from ..vector.polygons import Shapes
 from .sampling import sample_tiles
+from .sliding_windows import SlidingWindows
 
 # In anchored pixels: how far two dates' outlines of one scar may differ.
 SLACK = 3
@@ -48,7 +49,12 @@ def for_earlier_image(model: ModelFolder, earlier: RasterStack, folder: Path, pr
 
 
 def keep_new(
-    shapes: Shapes, stack: RasterStack, earlier: RasterStack, model: Segmentation, runs: BlockRuns, progress: Progress
+    shapes: Shapes,
+    stack: RasterStack,
+    earlier: RasterStack,
+    model: Segmentation | SlidingWindows,
+    runs: BlockRuns,
+    progress: Progress,
 ) -> Shapes:
     """Cut out what the model finds in the earlier image too. Where that has no data, everything stays."""
     if not len(shapes.polygons):

@@ -56,7 +56,8 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
 
         raster = None
         if options.probability:
-            raster = run.enter_context(closing(ScoreRaster(scratch, stack.grid, stack.crs, area, run.record.to_text())))
+            grid, within = inference.output_grid(stack, area)
+            raster = run.enter_context(closing(ScoreRaster(scratch, grid, stack.crs, within, run.record.to_text())))
         part = mapping.part(0, 0.6 if earlier else 1)
         shapes, coverage = inference.segmentation.run(stack, area, run.runs, part, raster)
         coverage.check(stack)
@@ -81,14 +82,14 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
 
 def _open_inputs(options: MapOptions, card: ModelCard, run: MappingRun) -> _Inputs:
     scene = run.enter_context(open_scene(options.input, options.bands, options.gsd, options.mask_cloud))
-    grid = anchored_grid(scene, card, run.progress)
+    grid = anchored_grid(scene, card, run.progress, options.preset)
     stack, earlier = RasterStack({AFTER: scene}, grid), None
     area = area_of_interest(scene, grid, options.extent, options.area)
     terrain = run.enter_context(closing(Terrain(options.dem, grid.footprint, scene.crs))) if options.dem else None
     if options.before:
         gsd = options.gsd if scene.crs is None else None
         before = run.enter_context(open_scene(options.before, options.before_bands, gsd, options.mask_cloud))
-        earlier = RasterStack({AFTER: before}, anchored_grid(before, card, run.progress))
+        earlier = RasterStack({AFTER: before}, anchored_grid(before, card, run.progress, options.preset))
         check_overlap(earlier, stack)
     return _Inputs(stack, area, earlier, terrain)
 

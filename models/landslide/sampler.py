@@ -1,4 +1,4 @@
-"""Random crops of landslide tiles."""
+"""Random crops of landslide tiles: around chosen pixels, or tile by tile as SCALAR's loader cuts them."""
 
 from __future__ import annotations
 
@@ -49,3 +49,35 @@ class CropSampler:
     ) -> Batch:
         rgb, labels, outside = self._cutter.cut(rng, size, warp_share, zoom, mirror_share)
         return Batch(rgb, labels.masked_fill(outside, Label.NODATA))
+
+
+class EpochSampler:
+    """One crop of each tile an epoch, flipped and turned by quarters. A small tile's reflection has no labels.
+
+    With an `anchor`, tiles are resized as they are drawn, so that an enlarged set need not fit in memory.
+    """
+
+    def __init__(self, tiles: Sequence[Tile], seed: int, anchor: float | None = None) -> None:
+        self._tiles, self._seed, self._anchor = tiles, seed, anchor
+
+    def draw(self, rng: BatchRng, size: int) -> Batch:
+        crops = [self._crop(rng.step * rng.count + index, size) for index in range(rng.count)]
+        rgb, labels = (torch.from_numpy(np.stack(part)).to(rng.device) for part in zip(*crops))
+        return Batch(rgb.permute(0, 3, 1, 2) / 255, labels[:, None])
+
+    def _crop(self, number: int, size: int) -> list[np.ndarray]:
+        epoch, place = divmod(number, len(self._tiles))
+        tile = self._tiles[np.random.default_rng([self._seed, 0, epoch]).permutation(len(self._tiles))[place]]
+        tile = tile.at_anchor(self._anchor, "paper") if self._anchor else tile
+        rng = np.random.default_rng([self._seed, 1, number])
+        top, left, turns, flip = rng.integers([*(max(0, side - size) + 1 for side in tile.labels.shape), 4, 2])
+        rgb, labels = (part[top : top + size, left : left + size] for part in (tile.rgb, tile.labels))
+        padding = [(0, size - side) for side in labels.shape]
+        padded = np.pad(rgb, [*padding, (0, 0)], "reflect"), np.pad(labels, padding, constant_values=Label.UNMAPPED)
+        return [np.rot90(part[::-1] if flip else part, turns) for part in padded]
+
+
+def weak_view(batch: Batch, rng: BatchRng) -> Batch:
+    """Return the crops with a mild change of brightness. The samplers have already flipped and turned them."""
+    rgb = (batch.rgb * rng.factor(0.9, 1.1)).clamp(max=1)
+    return Batch(rgb.contiguous(memory_format=torch.channels_last), batch.labels)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
 from ...core.model_card import STRIDE
+from ...core.progress import Progress
 from ..training.losses import mask_loss
 from ..training.optimiser import mixed_precision
 from .network import Segmenter
@@ -27,8 +28,11 @@ def tile_logits(network: Segmenter, rgb: np.ndarray) -> np.ndarray:
     return logits[0, 0, :rows, :columns].float().cpu().numpy()
 
 
-def valid_logits(network: Segmenter, tiles: Sequence[Tile]) -> np.ndarray:
-    return np.concatenate([tile_logits(network, tile.rgb)[tile.labels != Label.NODATA] for tile in tiles])
+def valid_logits(network: Segmenter, tiles: Sequence[Tile], progress: Progress) -> Iterator[np.ndarray]:
+    """Yield each tile's logits where it has data."""
+    for tile in tiles:
+        progress.check()
+        yield tile_logits(network, tile.rgb)[tile.labels != Label.NODATA]
 
 
 def pooled_iou(network: Segmenter, tiles: Sequence[Tile]) -> float:

@@ -33,8 +33,8 @@ class Tile:
     labels: np.ndarray  # uint8, rows x columns
     gsd: float
 
-    def at_anchor(self, anchor: float) -> Tile:
-        zoom = zoom_to_anchor(self.gsd, anchor)
+    def at_anchor(self, anchor: float, preset: str = "quick") -> Tile:
+        zoom = zoom_to_anchor(self.gsd, anchor, preset)
         if zoom == 1:
             return self
         rows, columns = self.labels.shape
@@ -44,8 +44,8 @@ class Tile:
         rgb[labels == Label.NODATA] = 0
         return Tile(rgb, labels, self.gsd / zoom)
 
-    def at_nearest_anchor(self, anchors: Sequence[float]) -> Tile:
-        return self.at_anchor(nearest_anchor(self.gsd, anchors))
+    def at_nearest_anchor(self, anchors: Sequence[float], preset: str = "quick") -> Tile:
+        return self.at_anchor(nearest_anchor(self.gsd, anchors), preset)
 
     def at_anchors(self, anchors: Sequence[float]) -> list[Tile]:
         """This tile at its nearest anchor, and at each other one that it can reach."""

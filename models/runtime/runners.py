@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,10 @@ class Runner:
             halved = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             logits = (logits + _resized(self.backend([halved])[0][0], logits)) / 2
         return [_resized(logits, pixels)]
+
+    def one_view(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return a segmenter's logits for windows of one size, with no half-size view."""
+        return [_resized(logits, window) for window, (logits,) in zip(windows, self.backend(windows))]
 
     def _by_windows(self, pixels: np.ndarray) -> np.ndarray:
         """A block of several of the network's windows, as one batch."""

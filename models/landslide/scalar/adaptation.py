@@ -14,7 +14,7 @@ from ..tiles import Tile
 from .calibration import Retention, histogram, otsu_threshold
 from .colour import fit_colour_correction
 from .guard import Predictions, checks_after, checks_before
-from .self_training import AdaptationData, Epoch, Preset, calibration_tiles, self_train
+from .self_training import AdaptationData, Epoch, Preset, self_train
 
 
 class Outcome(NamedTuple):
@@ -39,7 +39,7 @@ def adapt(
     network: Segmenter, data: AdaptationData, preset: Preset, method: str, seed: int, guard: bool, progress: Progress
 ) -> Outcome:
     """Correct the colours, then self-train, and undo each step that the guard rejects. Changes `network` in place."""
-    tiles = calibration_tiles(data.target, preset.calibration_pixels)
+    tiles = data.target[: preset.calibration_tiles]
     before = Predictions.of(network, tiles)
     start = _correct_colours(network, data.target, tiles, before) if guard else before
     counts = histogram(start.logits)

@@ -6,6 +6,7 @@ SCALAR, section 2.3. The margins of `rsr` are its Ratio-Signed Regularisation, s
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,12 @@ CENTRES = (EDGES[1:] + EDGES[:-1]) / 2
 
 def histogram(logits: np.ndarray) -> np.ndarray:
     return np.histogram(logits.clip(logit(0.001), logit(0.999)), len(CENTRES), (EDGES[0], EDGES[-1]))[0]
+
+
+def pooled_histogram(tiles_logits: Iterable[np.ndarray], most_pixels: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the histogram of a sample of pixels, drawn without replacement from all the tiles."""
+    counts = np.sum([histogram(logits) for logits in tiles_logits], axis=0)
+    return rng.multivariate_hypergeometric(counts, min(most_pixels, counts.sum()))
 
 
 def otsu_threshold(counts: np.ndarray) -> float | None:
@@ -41,11 +48,12 @@ class Retention(NamedTuple):
     below: float = 1.0
 
     def label(self, logits: Tensor, given: Tensor) -> Tensor:
-        """Return pseudo-labels. Of the given labels, only nodata is read."""
-        labels = given.masked_fill(given != Label.NODATA, Label.UNMAPPED)
+        """Return pseudo-labels. The given labels say only what is to have none: nodata, and unmapped padding."""
+        seen = given < Label.UNMAPPED
+        labels = given.masked_fill(seen, Label.UNMAPPED)
         if self.threshold_logit is None:
             return labels
-        distance, seen = logits.float() - self.threshold_logit, given != Label.NODATA
+        distance = logits.float() - self.threshold_logit
         labels = labels.masked_fill(seen & (distance >= self.above), Label.LANDSLIDE)
         return labels.masked_fill(seen & (distance <= -self.below), Label.BACKGROUND)
 

@@ -16,12 +16,12 @@ from ....core.progress import Progress
 from ...training.batch_rng import BatchRng
 from ...training.optimiser import Learner, copy_weights, mixed_precision
 from ...training.photometric import jitter_colour, jitter_sharpness
-from ..augment import black_out_nodata, mosaic, paste_landslides
+from ..augment import black_out_nodata, paste_landslides
 from ..network import Segmenter
-from ..sampler import Batch, CropSampler
+from ..sampler import Batch, CropSampler, EpochSampler, weak_view
 from ..scoring import pooled_iou, segmentation_loss, valid_logits
 from ..tiles import Label, Tile, TileGroup
-from .calibration import Retention, histogram, retention
+from .calibration import Retention, pooled_histogram, retention
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,14 @@ class Preset:
     decay: float
     tiles: int  # sampled from the scenes
     tile: int
-    calibration_pixels: int
-    validates: bool  # source validation picks the epoch to keep
+    calibration_tiles: int  # the first so many of the shuffled sample are LOC's fixed pool
+    calibration_pixels: int  # drawn from the pool afresh for each epoch
     frozen: float  # the share of the encoder's tensors, from the input on, that stays as it is
     jitter: float
     source_weight: float
-    pastes_own: bool  # also with a source, paste the teacher's surest landslides between the target's crops
+    # The paper's loader and batch norm, and source validation picks the epoch. No guard or half-size view, and
+    # the teacher's surest landslides are pasted between the target's crops only if there is no source.
+    as_published: bool
 
 
 PRESETS = {
@@ -57,12 +59,12 @@ PRESETS = {
         decay=0.99,
         tiles=96,
         tile=256,
+        calibration_tiles=96,
         calibration_pixels=1_500_000,
-        validates=False,
         frozen=0.2,
         jitter=0.1,
         source_weight=0.3,
-        pastes_own=True,
+        as_published=False,
     ),
     "paper": Preset(
         epochs=10,
@@ -75,12 +77,12 @@ PRESETS = {
         decay=0.999,
         tiles=1024,
         tile=512,
+        calibration_tiles=256,
         calibration_pixels=4_000_000,
-        validates=True,
         frozen=0,
         jitter=1,
         source_weight=1,
-        pastes_own=False,
+        as_published=True,
     ),
 }
 
@@ -100,65 +102,70 @@ class AdaptationData:
     source_validation: Sequence[Tile] = ()
 
 
-def calibration_tiles(tiles: Sequence[Tile], pixels: int) -> Sequence[Tile]:
-    """Return the first of the shuffled tiles, up to so many pixels."""
-    return tiles[: max(1, int(np.searchsorted(np.cumsum([tile.labels.size for tile in tiles]), pixels, "right")))]
-
-
 def self_train(
     network: Segmenter, data: AdaptationData, preset: Preset, method: str, seed: int, progress: Progress
 ) -> list[Epoch]:
     """Adapt `network` in place."""
     device = network.mean.device
-    targets = CropSampler([TileGroup(data.target)], device, seed)
-    sources = CropSampler([TileGroup(data.source)], device, seed, landslide_share=0.5) if data.source else None
+    targets = _sampler(data.target, preset, device, seed)
+    sources = _sampler(data.source, preset, device, seed + 1) if data.source else None
     encoder = list(network.get_submodule("body.encoder").parameters())
     for weight in encoder[: round(preset.frozen * len(encoder))]:
         weight.requires_grad_(False)
-    # Batch norm stays frozen: a few crops of one scene are no sample of anything.
-    learner = Learner(network.eval(), preset.encoder_rate, preset.head_rate, preset.steps, preset.warm_up, preset.decay)
-    teacher, fixed_tiles = learner.average, calibration_tiles(data.target, preset.calibration_pixels)
+    learner = Learner(network, preset.encoder_rate, preset.head_rate, preset.steps, preset.warm_up, preset.decay)
+    teacher, pool, pixel_rng = learner.average, data.target[: preset.calibration_tiles], np.random.default_rng(seed)
+    torch.manual_seed(seed)  # For dropout.
     epochs, best_iou, best = [], -1.0, {}
     for steps in np.array_split(np.arange(preset.steps), preset.epochs):
-        counts = histogram(valid_logits(teacher, fixed_tiles))
+        counts = pooled_histogram(valid_logits(teacher, pool, progress), preset.calibration_pixels, pixel_rng)
         rule = retention(method, counts, data.gsd_over_anchor)
         epochs.append(Epoch(counts, rule))
+        # Otherwise batch norm stays frozen: a few small crops of one scene are no sample of anything.
+        network.train(preset.as_published)
         for step in steps.tolist():
             progress.advance(step / preset.steps)
             rng = BatchRng(seed, step, preset.batch, device)
-            source = mosaic(sources.draw(rng, preset.crop, mirror_share=0.5), rng) if sources else None
-            batches = [source] if source else []
-            if rule.threshold_logit is not None and (source is None or step >= preset.warm_up):
-                batches.append(_mix(teacher, targets.draw(rng, preset.crop), source, rule, rng, preset))
-            if batches:
-                views = [_strong_view(batch, rng, preset.jitter) for batch in batches]
-                with mixed_precision(device):
-                    logits = network.predict(
-                        torch.cat([view.rgb for view in views]).contiguous(memory_format=torch.channels_last)
-                    )
-                losses = [segmentation_loss(part, view.labels) for part, view in zip(logits.split(preset.batch), views)]
-                losses[0] = losses[0] * (preset.source_weight if source else 1)
-                learner.step(torch.stack(losses).sum(), step)
-        iou = pooled_iou(network, data.source_validation)
+            source = weak_view(sources.draw(rng, preset.crop), rng) if sources else None
+            terms = [(preset.source_weight, source)] if source else []
+            if step >= preset.warm_up if source else rule.threshold_logit is not None:
+                mixed = _mix(teacher, weak_view(targets.draw(rng, preset.crop), rng), source, rule, rng, preset)
+                terms.append((1.0, _strong_view(mixed, rng, preset.jitter)))
+            if terms:
+                learner.step(torch.stack([weight * _loss(network, batch) for weight, batch in terms]).sum(), step)
+        iou = pooled_iou(network.eval(), data.source_validation)
         if iou >= best_iou:
             best_iou, best = iou, copy_weights(network)
     network.load_state_dict(best)
     return epochs
 
 
+def _sampler(tiles: Sequence[Tile], preset: Preset, device: torch.device, seed: int) -> CropSampler | EpochSampler:
+    if preset.as_published:
+        return EpochSampler(tiles, seed)
+    return CropSampler([TileGroup(tiles)], device, seed, landslide_share=0.5)
+
+
+def _loss(network: Segmenter, batch: Batch) -> torch.Tensor:
+    with mixed_precision(batch.rgb.device):
+        logits = network.predict(batch.rgb.contiguous(memory_format=torch.channels_last))
+    return segmentation_loss(logits, batch.labels)
+
+
 def _mix(
     teacher: Segmenter, target: Batch, source: Batch | None, rule: Retention, rng: BatchRng, preset: Preset
 ) -> Batch:
-    weak = (target.rgb * rng.factor(0.9, 1.1)).clamp(max=1)
+    """Return the target with the teacher's labels, and with landslides pasted in (ClassMix)."""
     with torch.no_grad(), mixed_precision(rng.device):
-        logits = teacher.predict(weak.contiguous(memory_format=torch.channels_last))
-    labelled = Batch(target.rgb, rule.label(logits, target.labels))
-    everywhere = rng.happens(1)
-    if source is None or preset.pastes_own:
+        logits = teacher.predict(target.rgb)
+    mixed = Batch(target.rgb, rule.label(logits, target.labels))
+    if source is None or not preset.as_published:
         surest = Batch(target.rgb, rule._replace(above=rule.above + 1).label(logits, target.labels))
+        everywhere = rng.happens(1)
         for neighbour in (1, 2):
-            labelled = paste_landslides(labelled, surest.rolled(neighbour), everywhere)
-    return paste_landslides(labelled, source, everywhere) if source else labelled
+            mixed = paste_landslides(mixed, surest.rolled(neighbour), everywhere)
+    return (
+        mixed.where((source.labels == Label.LANDSLIDE) & (target.labels != Label.NODATA), source) if source else mixed
+    )
 
 
 def _strong_view(batch: Batch, rng: BatchRng, strength: float) -> Batch:
