@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import time
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -53,6 +56,19 @@ class TrainingTask(ABC, Generic[Network]):
             torch.optim.swa_utils.update_bn(map(self.pictures, steps), network)
 
 
+def _checksum(state: dict[str, Tensor]) -> Tensor:
+    return torch.tensor([zlib.crc32(state[name].numpy().tobytes()) for name in sorted(state)])
+
+
+def _read_checkpoint(path: Path) -> dict[str, Tensor] | None:
+    """Return a checkpoint's state, or None if it is missing or damaged."""
+    with suppress(FileNotFoundError, SafetensorError, KeyError):
+        state = load_file(path, backend="pread")  # Windows cannot replace a file that is mapped.
+        if state.pop("checksum").equal(_checksum(state)):
+            return state
+    return None
+
+
 def fit(
     network: Network,
     task: TrainingTask[Network],
@@ -78,8 +94,7 @@ def fit(
         task.weight_decay,
     )
     first, best_score, best = 0, -1.0, copy_weights(network)
-    if checkpoint and checkpoint.exists():
-        saved = load_file(checkpoint, backend="pread")  # Windows cannot replace a file that is mapped.
+    if checkpoint and (saved := _read_checkpoint(checkpoint)):
         learner.restore(saved)
         first, best_score, best = int(saved["done"]), float(saved["best_score"]), section(saved, "best")
         progress.log(f"Resuming from step {first} of {steps}.")
@@ -88,7 +103,8 @@ def fit(
         state = learner.state() | {f"best/{name}": tensor for name, tensor in best.items()}
         state |= {"done": torch.tensor(done), "best_score": torch.tensor(best_score, dtype=torch.float64)}
         partial = checkpoint.with_suffix(".partial")
-        save_file({name: tensor.cpu().contiguous() for name, tensor in state.items()}, partial)
+        state = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
+        save_file(state | {"checksum": _checksum(state)}, partial)
         partial.replace(checkpoint)
 
     network.train(not task.frozen_norms)
