@@ -13,7 +13,7 @@ class BackgroundTask(QgsTask):
     """Runs `work` in the background, then gives its result to `then`, unless it was stopped."""
 
     def __init__(self, work: Callable[[QgsTask], Any], then: Callable[[Any], None], title: str = "") -> None:
-        """With no title, it is not listed among QGIS's tasks."""
+        """Start the task. With no title, it is not listed among QGIS's tasks."""
         flags = QgsTask.Flag.CanCancel | QgsTask.Flag.CancelWithoutPrompt | QgsTask.Flag.Silent
         super().__init__(title, flags if title else flags | QgsTask.Flag.Hidden)
         self._work, self._then, self._wanted = work, then, True

@@ -11,7 +11,7 @@ from qgis.core import QgsRasterLayer, QgsReferencedRectangle, QgsVectorLayer
 from ...core.products import Goal
 from ...processing_provider.results.wording import area, number, rounded
 from ...processing_provider.translation import tr
-from ...processing_provider.web.remote_files import is_remote
+from ...processing_provider.web.layers import is_remote
 from .imagery import bounds, in_order, is_web, measure
 from .runs import Run
 from .time_estimate import expected_seconds, megapixels, roughly

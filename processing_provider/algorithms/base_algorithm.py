@@ -5,8 +5,9 @@ from __future__ import annotations
 import html
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from qgis.core import QgsProcessingAlgorithm, QgsProcessingException
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback
 from qgis.PyQt.QtGui import QIcon
 
 from ...core.errors import AftermapError
@@ -30,6 +31,20 @@ def as_processing_errors() -> Iterator[None]:
 class BaseAlgorithm(QgsProcessingAlgorithm):
     def createInstance(self) -> BaseAlgorithm:
         return type(self)()
+
+    def prepareAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        """Call `_prepare`, and keep its error for the run: raised here, it would lose its words in `processing.run`."""
+        self._refusal: AftermapError | None = None
+        try:
+            self._prepare(parameters, context)
+        except AftermapError as error:
+            self._refusal = error
+        return True
+
+    def _prepare(self, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
+        """Read, on the main thread, whatever the run needs from layers."""
 
     def help_text(self) -> str:
         """Return the help as plain text, with an empty line between paragraphs."""

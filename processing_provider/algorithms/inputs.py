@@ -26,8 +26,7 @@ from ...core.errors import Cancelled, InputError
 from ...core.options import Extent, Kind, Option, Raster
 from ...core.sources import file_name, unreadable_raster
 from ..translation import tr
-from ..web.layers import RemoteFile, Request, WebLayer
-from ..web.remote_files import is_remote
+from ..web.layers import RemoteFile, Request, WebLayer, is_remote
 from ..web.tiles import PICTURES
 from .feature_files import crs_to_write, open_layer
 

@@ -69,17 +69,6 @@ class JobAlgorithm(BaseAlgorithm):
             return False, str(error)
         return super().checkParameterValues(parameters, context)
 
-    def prepareAlgorithm(
-        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> bool:
-        """An error raised here would reach `processing.run` without its words, so it waits for the run."""
-        self._refusal: AftermapError | None = None
-        try:
-            self._prepare(parameters, context)
-        except AftermapError as error:
-            self._refusal = error
-        return True
-
     def _prepare(self, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
         find_interpreter()
         self._values = {

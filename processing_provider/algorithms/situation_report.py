@@ -10,7 +10,6 @@ from typing import Any
 from qgis.core import (
     QgsProcessing,
     QgsProcessingContext,
-    QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingParameterDefinition,
@@ -24,7 +23,7 @@ from qgis.core import (
     QgsProcessingParameterVectorLayer,
 )
 
-from ...core.errors import AftermapError, Cancelled
+from ...core.errors import Cancelled
 from ..translation import tr
 from .base_algorithm import BaseAlgorithm, as_processing_errors
 from .parameters import overwrite_parameter
@@ -88,23 +87,16 @@ class SituationReport(BaseAlgorithm):
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of features")))
         self.addOutput(QgsProcessingOutputNumber("REVIEWED", tr("Number reviewed")))
 
-    def prepareAlgorithm(
-        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> bool:
+    def _prepare(self, parameters: Parameters, context: QgsProcessingContext) -> None:
         from ..report.run import ReportRun  # Not at QGIS's start.
 
-        self._refusal = ""
-        try:
-            self._run = ReportRun(self, parameters, context)
-        except AftermapError as error:
-            self._refusal = str(error)  # Raised from here, `processing.run` would only say "There were errors".
-        return True
+        self._run = ReportRun(self, parameters, context)
 
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        if self._refusal:
-            raise QgsProcessingException(self._refusal)
         with as_processing_errors(), suppress(Cancelled), tempfile.TemporaryDirectory(prefix="aftermap-") as scratch:
+            if self._refusal:
+                raise self._refusal
             return self._run.write(context, feedback, Path(scratch) / "map.bmp")
         return {}

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from osgeo import gdal  # QGIS's own
 from qgis.core import (
     QgsCoordinateTransform,
     QgsCoordinateTransformContext,
@@ -26,12 +27,15 @@ from ...core.errors import InputError
 from ...core.options import Raster
 from ..install.engine_pins import size_text
 from ..translation import tr
-from .remote_files import write_coarser
 from .tiles import CELL, PICTURES, Canvas, fetch_tiles
 
 USUAL_METRES = 0.5
 _TERRAIN_METRES = 10
 MOST_PIXELS = 10**9  # some 15,000 tiles
+
+
+def is_remote(source: str) -> bool:
+    return "://" in source or source.startswith(("/vsicurl", "/vsis3", "/vsiaz", "/vsigs"))
 
 
 class Request(NamedTuple):
@@ -131,8 +135,10 @@ class RemoteFile(NamedTuple):
         own = extent.height() / self.provider.ySize() * _metres_a_unit(self.provider, extent, request.transforms)[1]
         if request.metres < 1.05 * own:
             return self.raster
-        path = _file_for(self.name, scratch, ".vrt")
-        write_coarser(self.provider, self.raster.path, request.metres / own, path)
+        # Through a smaller VRT, the engine streams the file's overviews.
+        path, source = _file_for(self.name, scratch, ".vrt"), self.raster.path
+        streamed, width = source if source.startswith("/vsi") else f"/vsicurl/{source}", self.provider.xSize() * own
+        gdal.Translate(str(path), streamed, width=max(1, round(width / request.metres)), resampleAlg="average")
         return self.raster._replace(path=str(path))
 
 

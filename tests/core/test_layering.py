@@ -11,7 +11,7 @@ import vermin
 
 ROOT = Path(__file__).parents[2]
 GIS = {"affine", "geopandas", "pyogrio", "pyproj", "rasterio", "shapely"}
-QGIS = {"processing", "qgis"}
+QGIS = {"processing", "qgis", "osgeo"}
 # The libraries whose module has another name than their distribution.
 MODULES = {"opencv_python_headless": "cv2", "scikit_learn": "sklearn"}
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))

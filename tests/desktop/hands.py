@@ -24,7 +24,7 @@ Steps = Generator[None, None, Any]
 
 
 def perform(script: Callable[[dict[str, str], dict[str, Any]], Steps], given: dict[str, str]) -> None:
-    """QGIS's event loop runs at each `yield`. Any exception, or error in the message bar or the log, fails the run."""
+    """Run a script, with QGIS's event loop at each `yield`. Any exception, or error shown or logged, fails it."""
     noted: dict[str, Any] = {}
     steps = script(given, noted)
 
@@ -95,12 +95,12 @@ def drag(source: QWidget, start: QPoint, target: QWidget) -> Steps:
 
 
 def press(key: str) -> Steps:
-    """Xvfb has no window manager to hand out the keyboard."""
+    """Press a key in the focused window. Xvfb has no window manager to hand out the keyboard."""
     yield from xdotool("windowfocus", int(iface.mainWindow().winId()), "sleep", 0.3, "key", key)
 
 
 def drop_files(target: QWidget, *paths: Path) -> None:
-    """As a file manager does."""
+    """Drop files on a widget, as a file manager does."""
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
     how = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
