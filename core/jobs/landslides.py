@@ -14,6 +14,7 @@ TERMS = (
     "not the plugin's GPL: they are for non-commercial use only."
 )
 
+PRESET_NAMES = ("quick", "paper")
 
 _FOLDER_LAYOUT = "Folders named images (or image, or img) and masks (or mask), side by side, at any depth."
 _FOLDER_GSD = "Metres for one pixel, for images that state none by georeferencing or in a folder's name (uav_0.2m)."
@@ -26,7 +27,7 @@ class AdaptationOptions(Options):
         "Preset",
         "quick suits a laptop. paper adapts and maps as the SCALAR paper does, with no guard, and is for a GPU.",
         "quick",
-        choices=("quick", "paper"),
+        choices=PRESET_NAMES,
         advanced=True,
     )
     method: str = option(
@@ -157,8 +158,26 @@ class TrainOptions(Options):
         Kind.FOLDER, "Image and mask folders", f"Instead of the three above, or as well. {_FOLDER_LAYOUT}", None
     )
     gsd: float | None = common.gsd_option("Ground resolution of the folders", _FOLDER_GSD, advanced=False)
-    steps: int = option(
-        Kind.INTEGER, "Steps", "A thousand take about ten minutes on two cores.", 1000, minimum=1, maximum=10**7
+    steps: int | None = option(
+        Kind.INTEGER,
+        "Steps",
+        "1,000 unless given, which take about ten minutes on two cores. The paper preset runs 30 epochs.",
+        None,
+        minimum=1,
+        maximum=10**7,
+    )
+    preset: str = option(
+        Kind.CHOICE,
+        "Preset",
+        "quick suits a laptop. paper is the SCALAR paper's recipe, from SegFormer-B2 at one anchor, and is for a GPU.",
+        "quick",
+        choices=PRESET_NAMES,
+        advanced=True,
+    )
+    target_gsd: float | None = common.gsd_option(
+        "Ground resolution to be mapped",
+        "In metres. The paper preset trains at the nearest of the training set's resolutions. "
+        "Unless given, the training set's median.",
     )
     model: str | None = common.model_option()
     architecture: str | None = option(
@@ -176,23 +195,29 @@ class TrainOptions(Options):
         None,
         advanced=True,
     )
-    batch: int = option(
-        Kind.INTEGER, "Crops a step", "More is steadier, and slower.", 12, minimum=2, maximum=1024, advanced=True
+    batch: int | None = option(
+        Kind.INTEGER,
+        "Crops a step",
+        "More is steadier, and slower. 12 unless given, or the paper's 16.",
+        None,
+        minimum=2,
+        maximum=1024,
+        advanced=True,
     )
-    crop: int = option(
+    crop: int | None = option(
         Kind.INTEGER,
         "Crop size",
-        "In pixels, rounded down to a multiple of 64.",
-        192,
+        "In pixels, rounded down to a multiple of 64. 192 unless given, or the paper's 512.",
+        None,
         minimum=64,
         maximum=1024,
         advanced=True,
     )
-    rate: float = option(
+    rate: float | None = option(
         Kind.NUMBER,
         "Learning rate",
-        "The encoder's. The rest learns four times as fast.",
-        2e-4,
+        "The encoder's: 0.0002 unless given, and four times that for the rest. The paper's is 0.00006, and ten times.",
+        None,
         minimum=1e-6,
         maximum=0.1,
         advanced=True,

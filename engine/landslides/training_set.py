@@ -19,8 +19,8 @@ from ..vector.layers import mended_polygons, read_polygon_layer
 from .inventory import scene_tiles
 from .picture_folders import find_pictures
 
-# Training holds every pixel, at each anchor, in about ten bytes.
-MOST_PIXELS = 10**9
+# By preset. Training holds every pixel, at each anchor, in about ten bytes; or as it was read, in four.
+MOST_PIXELS = {"quick": 10**9, "paper": 4 * 10**9}
 HELD_BACK = 0.2
 
 
@@ -31,6 +31,7 @@ class TrainingSet(NamedTuple):
 
 
 def read_training_set(options: TrainOptions, finest_anchor: float, progress: Progress) -> TrainingSet:
+    """Read the tiles, shrinking those whose pixels are finer than `finest_anchor`. At 0, none is shrunk."""
     if not (options.images or options.folder):
         raise OptionError("There is nothing to train on; give imagery with its landslides, or image and mask folders.")
     if len({bool(options.images), bool(options.landslides), bool(options.area)}) > 1:
@@ -41,12 +42,12 @@ def read_training_set(options: TrainOptions, finest_anchor: float, progress: Pro
     runs = [_raster_run(options, finest_anchor, gsds, progress)] if options.images else []
     for pictures in find_pictures(Path(options.folder)) if options.folder else ():
         runs.append([])
-        room = MOST_PIXELS - sum(tile.labels.size for run in runs for tile in run)
+        room = MOST_PIXELS[options.preset] - sum(tile.labels.size for run in runs for tile in run)
         for picture in pictures:
             tile = picture.read(options.gsd, progress, options.bands)
             gsds.append(tile.gsd)
             runs[-1].append(tile.at_anchor(finest_anchor) if tile.gsd < finest_anchor else tile)
-            room = _spend(room, runs[-1][-1])
+            room = _spend(room, runs[-1][-1], options.preset)
     for label, missing in ((Label.LANDSLIDE, "no landslide"), (Label.BACKGROUND, "nothing but landslide")):
         if not any(holds(run, label) for run in runs):
             raise InputError(f"The training set holds {missing}; check its masks or polygons, and the mapped area.")
@@ -58,9 +59,9 @@ def read_training_set(options: TrainOptions, finest_anchor: float, progress: Pro
     return TrainingSet(train, validation, sorted({float(f"{gsd:.2g}") for gsd in gsds}))
 
 
-def _spend(room: int, tile: Tile) -> int:
+def _spend(room: int, tile: Tile, preset: str) -> int:
     if tile.labels.size > room:
-        raise InputError(f"The training set has over {MOST_PIXELS:,} pixels at the model's scale; use a part of it.")
+        raise InputError(f"The training set has over {MOST_PIXELS[preset]:,} pixels to hold; use a part of it.")
     return room - tile.labels.size
 
 
@@ -76,9 +77,9 @@ def _split(run: list[Tile]) -> tuple[list[Tile], list[Tile]]:
 
 def _raster_run(options: TrainOptions, finest_anchor: float, gsds: list[float], progress: Progress) -> list[Tile]:
     """Every raster's tiles, in order along the longer side of them all, so that two dates of a place stay together."""
-    centres, tiles, room = [], [], MOST_PIXELS
+    centres, tiles, room = [], [], MOST_PIXELS[options.preset]
     for centre, tile in _raster_tiles(options, finest_anchor, gsds, progress):
-        room = _spend(room, tile)
+        room = _spend(room, tile, options.preset)
         centres.append(centre)
         tiles.append(tile)
     if not holds(tiles, Label.LANDSLIDE):
@@ -100,9 +101,10 @@ def _raster_tiles(
         with open_scene(raster, options.bands, options.gsd if inventory.crs is None else None) as scene:
             gsds.append(scene.gsd)
             scars, area = (mended_polygons(layer.geometries, layer.crs, scene.crs) for layer in (inventory, mapped))
-            side = max(scene.width, scene.height) * min(1, scene.gsd / finest_anchor)
+            gsd = max(scene.gsd, finest_anchor)
+            is_small = max(scene.width, scene.height) * scene.gsd / gsd < 2560 and options.preset != "paper"
             placed = False
-            for centre, tile in scene_tiles(scene, scars, area, finest_anchor, progress, 256 if side < 2560 else 512):
+            for centre, tile in scene_tiles(scene, scars, area, gsd, progress, 256 if is_small else 512):
                 placed = True
                 yield reproject(np.array([centre]), scene.crs, inventory.crs)[0], tile
             if not placed:

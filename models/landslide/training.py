@@ -16,7 +16,7 @@ from ..training.loop import Schedule, TrainingTask, fit
 from .augment import compose, photometric
 from .mix_style import mixed_styles
 from .network import Segmenter
-from .sampler import Batch, CropSampler
+from .sampler import Batch, CropSampler, EpochSampler, weak_view
 from .scoring import pooled_iou, segmentation_loss
 from .tiles import Tile, TileGroup
 
@@ -54,8 +54,42 @@ class Batches(TrainingTask[Segmenter]):
             return segmentation_loss(network(batch.rgb), batch.labels, self.schedule.miss_cost)
 
 
+class PaperBatches(TrainingTask[Segmenter]):
+    """SCALAR's source training (its appendix C.1): weak views at one anchor, and no averaging of weights."""
+
+    EPOCHS = validations = 30
+
+    def __init__(self, tiles: Sequence[Tile], anchor: float, schedule: Schedule, device: torch.device) -> None:
+        self._sampler = EpochSampler(tiles, schedule.seed, anchor)
+        self.schedule, self.device = schedule, device
+
+    def warm_up(self) -> int:
+        return 500
+
+    def average_decay(self) -> float:
+        return 0
+
+    def refit_norms(self, network: Segmenter) -> None:
+        """Weights that are not averaged keep their own statistics."""
+
+    def draw(self, step: int) -> Batch:
+        rng = BatchRng(self.schedule.seed, step, self.schedule.batch, self.device)
+        return weak_view(self._sampler.draw(rng, self.schedule.crop), rng)
+
+    def pictures(self, step: int) -> Tensor:
+        return self.draw(step).rgb
+
+    def loss(self, network: Segmenter, step: int) -> Tensor:
+        rgb, labels = self.draw(step)
+        return segmentation_loss(network(rgb), labels)
+
+
 def train(
-    network: Segmenter, batches: Batches, checkpoint: Path, progress: Progress, validation: Sequence[Tile] = ()
+    network: Segmenter,
+    batches: TrainingTask[Segmenter],
+    checkpoint: Path,
+    progress: Progress,
+    validation: Sequence[Tile] = (),
 ) -> float | None:
     """The IoU on `validation`, which is already anchored."""
     return fit(

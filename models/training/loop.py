@@ -20,7 +20,6 @@ from ...core.progress import Progress
 from .optimiser import Learner, Network, copy_weights, mixed_precision, section
 
 CHECKPOINT_SECONDS = 30
-VALIDATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,14 @@ class TrainingTask(ABC, Generic[Network]):
     device: torch.device
     frozen_norms = False
     weight_decay = 0.01
+    validations = 10
+
+    def warm_up(self) -> int:
+        return min(500, self.schedule.steps // 20)
+
+    def average_decay(self) -> float:
+        """Return the decay of the moving average of the weights, which is what is validated and kept."""
+        return max(0, 1 - 12 / self.schedule.steps)
 
     @abstractmethod
     def loss(self, network: Network, step: int) -> Tensor: ...
@@ -89,8 +96,8 @@ def fit(
         schedule.encoder_rate,
         schedule.head_rate,
         steps,
-        min(500, steps // 20),
-        max(0, 1 - 12 / steps),
+        task.warm_up(),
+        task.average_decay(),
         task.weight_decay,
     )
     first, best_score, best = 0, -1.0, copy_weights(network)
@@ -118,7 +125,7 @@ def fit(
         with mixed_precision(task.device):
             loss = task.loss(network, step)
         learner.step(loss, step)
-        if (step + 1) * VALIDATIONS // steps == step * VALIDATIONS // steps:
+        if (step + 1) * task.validations // steps == step * task.validations // steps:
             continue
         report = f"Step {step + 1} of {steps}: loss {loss.item():.3f}"
         if validate or step + 1 == steps:

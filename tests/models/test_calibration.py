@@ -46,8 +46,8 @@ EIGHTHS = st.integers(-64, 64).map(lambda eighths: eighths / 8)
 )
 def test_retention_labels_exactly_the_pixels_beyond_the_margins(pixels, boundary, margins):
     def expected(score, label):
-        if label == Label.NODATA:
-            return Label.NODATA
+        if label in (Label.UNMAPPED, Label.NODATA):
+            return label
         return (
             Label.LANDSLIDE
             if score - boundary >= margins[0]

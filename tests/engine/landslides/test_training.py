@@ -1,11 +1,13 @@
 import cv2
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from aftermap.core.errors import AftermapError, Cancelled
 from aftermap.core.jobs.landslides import BUNDLED_MODEL, TrainOptions
 from aftermap.core.model_card import read_card
 from aftermap.core.progress import Progress
+from aftermap.engine.landslides import training
 from aftermap.engine.landslides.training_set import read_training_set
 from aftermap.models.landslide.scalar.chips import load_chips
 from aftermap.tests.support.scenery import landslide_scene
@@ -95,6 +97,31 @@ def test_published_layouts_with_mixed_resolutions_train_any_architecture(run, ma
     assert mapped(hills.path, model=tmp_path / "unet").analysed.area == pytest.approx(768**2 * 0.64)
 
 
+@pytest.mark.parametrize(("target_gsd", "anchor"), [(None, 0.8), (0.3, 0.15), (0.35, 0.8)])
+def test_the_paper_trains_at_the_source_resolution_nearest_the_targets(tmp_path, target_gsd, anchor):
+    for name in ("a_0.15m", "b_0.8m", "c_0.8m", "d_3m"):
+        write_pictures(tmp_path / name)
+    options = training._completed(TrainOptions(folder=tmp_path, preset="paper", target_gsd=target_gsd, output="out"))
+    data = read_training_set(options, 0, Progress())
+    card = training._new_card(options, data, BUNDLED_MODEL, read_card(BUNDLED_MODEL))
+    assert (card.architecture, card.encoder, card.anchors) == ("Segformer", "mit_b2", [anchor])
+    schedule = training._schedule(options, len(data.train))
+    assert (schedule.steps, schedule.batch, schedule.crop) == (30 * len(data.train) / 16, 16, 512)
+    assert (schedule.encoder_rate, schedule.head_rate) == pytest.approx((6e-5, 6e-4))
+
+
+def test_a_model_trained_as_in_the_paper_maps_as_in_the_paper(inventory, run, mapped, hills, tmp_path):
+    options = {"preset": "paper", "encoder": "tu-resnet18.a1_in1k", "steps": 2, "batch": 2, "crop": 64}
+    assert "Step 2 of 2" in run("train_landslide_model", **inventory, **options, output=tmp_path / "model").log
+    card = read_card(tmp_path / "model")
+    assert (card.architecture, card.anchors, card.training["preset"]) == ("Segformer", [0.8], "paper")
+    image = write_raster(tmp_path / "small.tif", hills.rgb[:100, :150], placed(1.6))
+    result = mapped(image, model=tmp_path / "model", preset="paper", adapt=False, probability=tmp_path / "p.tif")
+    assert "300 x 200 px to map" in result.log
+    with rasterio.open(tmp_path / "p.tif") as raster:
+        assert raster.read(1, masked=True).count() == 100 * 150
+
+
 def test_an_interrupted_run_resumes_to_the_same_weights(inventory, run, tmp_path):
     run("train_landslide_model", **inventory, **TINY, device="cpu", output=tmp_path / "unbroken")
     progress = Progress(lambda percent: percent >= 25 and progress.cancel.set())
@@ -120,6 +147,7 @@ def test_inputs_that_cannot_work_are_refused_with_the_cause(inventory, run, save
         (inventory | {"landslides": far}, "No mapped landslide lies on the imagery"),
         (inventory | {"area": far}, "mapped area misses hills.tif"),
         (inventory | {"encoder": "resnet18"}, "needs an architecture"),
+        (inventory | {"target_gsd": 1}, "Only the paper preset"),
         (inventory | {"architecture": "Nonesuch"}, "cannot be built"),
         (inventory | {"model": tmp_path / "out"}, "also an input"),
         ({"folder": good}, "ground resolution of .* is unknown"),

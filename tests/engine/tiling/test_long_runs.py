@@ -17,6 +17,7 @@ from aftermap.core.errors import Cancelled, InputError, OptionError, OutputError
 from aftermap.core.model_card import Tiling
 from aftermap.core.progress import Progress
 from aftermap.engine.damage.inputs import PipelineInputs
+from aftermap.engine.landslides import sliding_windows
 from aftermap.engine.raster.grid import Block, Box
 from aftermap.engine.tiling import block_runs
 from aftermap.engine.tiling.journal import open_journal
@@ -192,3 +193,14 @@ def test_a_scheduler_that_does_not_answer_is_named(run, hills, tmp_path, monkeyp
             output=tmp_path / "o.gpkg",
             scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}",
         )
+
+
+@pytest.mark.parametrize("job", ["map_landslides"], indirect=True)
+def test_the_papers_windows_resume_and_give_the_same_map_on_a_cluster(job, cluster, monkeypatch):
+    monkeypatch.setattr(sliding_windows, "_BLOCK", 384)
+    paper = {"preset": "paper", "adapt": False}
+    with pytest.raises(Cancelled):
+        job(lambda percent, cancel: percent > 30 and cancel.set(), **paper)
+    resumed = job(**paper)
+    assert "Resuming" in resumed.log
+    assert resumed.content == job(scheduler=cluster.scheduler_address, **paper).content
