@@ -84,7 +84,7 @@ class Option:
         return f"'{self.label}' ({self.positional or self.flag})"
 
     def clean(self, value: Any) -> Any:
-        """The value in its one form, whether Python, JSON or the command line gave it."""
+        """Check a value and return it in its one form, whether Python, JSON or the command line gave it."""
         if value is None or (isinstance(value, (str, list, tuple)) and not value):
             if self.required:
                 raise OptionError(f"{self} is needed; give it a value.")
@@ -129,7 +129,7 @@ def _raster(value: Any) -> Raster:
 
 
 def option(kind: Kind, label: str, help: str, default: Any = MISSING, **details: Any) -> Any:
-    """A field of an `Options` class. A missing required value is left for `clean` to name."""
+    """Declare a field of an `Options` class. A missing required value is left for `clean` to name."""
     declared = Option(kind, label, help, default, **details)
     return dataclasses.field(default=None if declared.required else default, metadata={"option": declared})
 
@@ -154,7 +154,7 @@ class Options:
     @classmethod
     @functools.cache
     def declared(cls) -> list[Option]:
-        """As forms show them: inputs before outputs, and inherited options after a job's own."""
+        """List the options as forms show them: inputs before outputs, and inherited options after a job's own."""
         options = [dataclasses.replace(field.metadata["option"], name=field.name) for field in dataclasses.fields(cls)]
         return sorted(
             options, key=lambda each: (each.is_output, each.advanced, not each.required, each.name not in vars(cls))

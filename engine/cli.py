@@ -68,7 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 @contextmanager
 def _own_scratch() -> Iterator[None]:
-    """One folder for all of a run's temporary files, which the next run deletes if this one is killed."""
+    """Put all of a run's temporary files in one folder, which the next run deletes if this one is killed."""
     usual = tempfile.gettempdir()
     clear_abandoned(Path(usual))
     with locked_folder(Path(usual), "aftermap-") as scratch:
@@ -80,7 +80,7 @@ def _own_scratch() -> Iterator[None]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The log goes to standard error, and the result's figures to standard output as JSON."""
+    """Run a command. The log goes to standard error, and the result's figures to standard output as JSON."""
     values = vars(build_parser().parse_args(arguments))
     job = values.pop("job")
     with tqdm(

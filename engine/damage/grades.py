@@ -54,7 +54,7 @@ def read_kinds(layer: Layer, name: str | None, role: str) -> np.ndarray | None:
                 f"The {role} has no field {name}; choose one of {', '.join(layer.fields) or 'another layer'}."
             )
         return None
-    texts = ["" if label is None or label != label else str(label) for label in labels.tolist()]
+    texts = ["" if label is None or str(label) in ("nan", "<NA>") else str(label) for label in labels.tolist()]
     kinds = {text: _BY_WORD.get(re.sub(r"[\W_]", "", text.casefold())) for text in set(texts)}
     if unknown := sorted(text for text, kind in kinds.items() if kind is None):
         raise InputError(

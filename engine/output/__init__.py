@@ -1,1 +1,1 @@
-"""Writing layers, rasters, reports and model folders without losing anyone's work."""
+"""Write layers, rasters, reports and model folders without losing anyone's work."""

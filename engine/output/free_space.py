@@ -1,4 +1,4 @@
-"""Refusing a long run at its start, not at its end, if its results will not fit."""
+"""Refuse a long run at its start, not at its end, if its results will not fit."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SMALLEST_RUN = 2 * 10**6
 
 
 def check_free_space(outputs: Sequence[Path], expected_bytes: float = 0) -> None:
-    """Results are made in the temporary folder, and then copied. `expected_bytes` is their size in all."""
+    """Refuse outputs of `expected_bytes` in all that their drives, or the temporary folder's, cannot hold."""
     folders = {next(each for each in path.absolute().parents if each.exists()) for path in outputs}
     scratch = Path(tempfile.gettempdir())
     needs: Counter[int] = Counter()

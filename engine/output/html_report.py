@@ -17,7 +17,7 @@ class Html(str):
 
 
 def tag(name: str, *children: object, **attributes: object) -> Html:
-    """An underscore in an attribute's name becomes a hyphen, or is dropped from its end."""
+    """Make an element. An underscore in an attribute's name becomes a hyphen, or is dropped from its end."""
     settings = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{html.escape(str(value))}"' for key, value in attributes.items()
     )

@@ -1,4 +1,4 @@
-"""One layer into one file, in each format's own way."""
+"""Write one layer to a GeoPackage, a Shapefile or a GeoJSON file."""
 
 from __future__ import annotations
 
@@ -6,8 +6,12 @@ import json
 import sqlite3
 import warnings
 from contextlib import closing, suppress
+from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import geopandas
 import numpy as np
 import pyogrio
 import pyproj
@@ -17,14 +21,26 @@ from pyogrio.errors import DataLayerError
 from ...core.destinations import DRIVERS, ROW_NUMBER, unmistakable_wkt
 from ...core.products import style_file
 from ..raster.ground import reproject
-from ..vector.fields import as_written, spare_name
+from ..vector.fields import distinct_names, spare_name
 from ..vector.layers import Layer, polygon_parts
 
 
+class _VerbatimCRS(pyproj.CRS):
+    """A CRS that pyogrio hands to GDAL as it was given. It would swap any other for the nearest EPSG code."""
+
+    def to_epsg(self, *_: Any) -> None:
+        return None
+
+    def to_wkt(self, *_: Any) -> str:
+        return self.srs
+
+
 def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str) -> None:
+    """Write a layer in the format of the path's suffix, with its provenance and its style where that can hold them."""
     driver = DRIVERS[path.suffix.lower()]
+    is_shapefile = driver == "ESRI Shapefile"
     geometries, geometry_type = _of_one_type(layer.geometries)
-    settings = {} if driver == "ESRI Shapefile" else {"DESCRIPTION": provenance}
+    settings = {"ENCODING": "UTF-8"} if is_shapefile else {"DESCRIPTION": provenance}
     crs = _crs_text(layer.crs) if layer.crs else None
     if driver == "GeoJSON" and layer.crs:
         # GDAL names a CRS there only by its code, and a file without one is read as longitude and latitude.
@@ -35,39 +51,47 @@ def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str
         else:  # A local CRS has no way to degrees. GDAL and QGIS read a definition in the place of a code.
             member = {"crs": {"type": "name", "properties": {"name": crs}}}
             settings["FOREIGN_MEMBERS_COLLECTION"], crs = json.dumps(member), None
+    columns = dict(zip(distinct_names(layer.fields, is_shapefile), layer.fields.values()))
+    taken = set(map(str.lower, columns))
+    shapes = spare_name("geom", taken) if "geom" in taken else "geom"
     if driver == "GPKG":
-        taken = set(map(str.lower, layer.fields))
-        settings["FID"] = ROW_NUMBER if "fid" in taken else "fid"
-        settings["GEOMETRY_NAME"] = spare_name("geom", taken) if "geom" in taken else "geom"
+        settings |= {"FID": ROW_NUMBER if "fid" in taken else "fid", "GEOMETRY_NAME": shapes}
+    frame = geopandas.GeoDataFrame(columns | {shapes: geometries}, geometry=shapes, crs=crs and _VerbatimCRS(crs))
+    for field, dtype in frame.dtypes.astype(str).items():
+        if dtype.startswith(("object", "list", "struct", "map")) or (is_shapefile and dtype.startswith("datetime")):
+            frame[field] = frame[field].astype(object).map(partial(_storable, is_shapefile), na_action="ignore")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided|.* created as String field")
-        pyogrio.raw.write(
+        pyogrio.write_dataframe(
+            frame,
             path,
-            shapely.to_wkb(geometries),
-            **as_written(layer.fields, driver == "ESRI Shapefile"),
-            layer=None if driver == "ESRI Shapefile" else name,
+            layer=None if is_shapefile else name,
             driver=driver,
             geometry_type=geometry_type,
             promote_to_multi=geometry_type == "MultiPolygon",
-            crs=crs,
-            encoding="UTF-8",
+            use_arrow=True,
             layer_options=settings,
             # 1.4 makes the GDAL of older QGIS releases warn.
             dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
         )
-    if driver == "ESRI Shapefile" and layer.crs and layer.crs.is_bound:  # Esri's form would drop the datum shift.
+    if is_shapefile and layer.crs and layer.crs.is_bound:  # Esri's form would drop the datum shift.
         path.with_suffix(".prj").write_text(layer.crs.to_wkt("WKT1_GDAL"), encoding="utf-8")
+    # GDAL does not always notice that the disk filled while it closed a file.
+    stored = pyogrio.raw.read(path, layer=name if driver == "GPKG" else None, columns=[])[2]
+    if len(stored) != len(geometries) or np.count_nonzero(stored) < np.count_nonzero(geometries):
+        raise DataLayerError("it was cut short")
     if driver == "GPKG":
         with closing(sqlite3.connect(path)) as database, database:
-            database.execute("PRAGMA synchronous=OFF")  # It is a draft.
-            stored = _count_rows(database, name, settings["GEOMETRY_NAME"])
-            _store_style(database, name, settings["GEOMETRY_NAME"], style)
-    else:
-        read = pyogrio.raw.read(path)[2]
-        stored = len(read), int(np.count_nonzero(read))
-    # GDAL does not always notice that the disk filled while it closed a file.
-    if stored[0] != len(geometries) or stored[1] < np.count_nonzero(geometries):
-        raise DataLayerError("it was cut short")
+            _store_style(database, name, shapes, style)
+
+
+def _storable(is_shapefile: bool, value: Any) -> Any:
+    """Return nested values as JSON. A Shapefile has no date-times, and GDAL's text for one cuts its zone short."""
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds") if is_shapefile else value
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist())
+    )
 
 
 def _crs_text(crs: pyproj.CRS) -> str:
@@ -77,14 +101,8 @@ def _crs_text(crs: pyproj.CRS) -> str:
     return crs.to_wkt()
 
 
-def _count_rows(database: sqlite3.Connection, layer: str, geometry_column: str) -> tuple[int, int]:
-    """All, and those with a geometry."""
-    table, column = (name.replace('"', '""') for name in (layer, geometry_column))
-    return database.execute(f'SELECT count(*), count("{column}") FROM "{table}"').fetchone()  # nosec B608: quoted
-
-
 def _of_one_type(geometries: np.ndarray) -> tuple[np.ndarray, str]:
-    """A collection keeps its polygons. A stray point or line keeps its row, with no geometry."""
+    """Return polygons only, and the layer's type. A collection keeps its polygons. A point or a line becomes None."""
     kind = shapely.GeometryType
     geometries = np.array(geometries, object)
     for row in np.flatnonzero(~np.isin(shapely.get_type_id(geometries), (-1, kind.POLYGON, kind.MULTIPOLYGON))):
@@ -94,8 +112,8 @@ def _of_one_type(geometries: np.ndarray) -> tuple[np.ndarray, str]:
 
 
 def _store_style(database: sqlite3.Connection, layer: str, geometry_column: str, style: str) -> None:
-    """In the table that QGIS reads default styles from. A style that the user saved there stays."""
-    database.execute("BEGIN")
+    """Add the style to the table that QGIS reads default styles from. A style that the user saved there stays."""
+    database.executescript("PRAGMA synchronous=OFF; BEGIN")  # The file is a draft.
     database.execute(
         """CREATE TABLE IF NOT EXISTS layer_styles (
             id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256), f_table_schema TEXT(256),

@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pyogrio.errors import DataLayerError, DataSourceError
-
 from ...core.destinations import DRIVERS, LayerPlace
 from ...core.errors import OutputError
 from ...core.locks import locked
@@ -24,7 +22,6 @@ from ...models.runtime.cache import cache_folder
 from ..raster.reader import files_of
 from ..vector.layers import Layer
 from .free_space import check_free_space
-from .layer_files import write_layer
 
 _LONGEST_WAIT_SECONDS = 600
 
@@ -75,6 +72,10 @@ def write_results(results: Sequence[Result], provenance: str, files: Mapping[Des
 
 
 def _write(result: Result, provenance: str, path: Path) -> None:
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    from .layer_files import write_layer  # geopandas is loaded only now, when the run's peak of memory is over.
+
     with result.destination.writing(DataSourceError, DataLayerError):
         write_layer(path, result.destination.name, result.layer, result.style, provenance)
 

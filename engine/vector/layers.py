@@ -1,16 +1,14 @@
-"""Reading the polygons that users give: areas of interest, inventories, footprints."""
+"""Read the polygons that users give: areas of interest, inventories, footprints."""
 
 from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyogrio
 import pyproj
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.features import rasterize
 
 from ...core.cut_off import cut_off_error, refuse_cut_off
@@ -18,10 +16,12 @@ from ...core.destinations import ROW_NUMBER, LayerPlace
 from ...core.errors import InputError
 from ..raster.grid import Box
 from ..raster.ground import reproject
-from .fields import restore_column, shapefile_key, spare_name
+from .fields import shapefile_key, spare_name
 
 
 class Layer(NamedTuple):
+    """Features as columns. One whose type or nulls NumPy cannot hold, such as dates, is a pandas array."""
+
     geometries: np.ndarray
     fields: dict[str, np.ndarray]
     crs: pyproj.CRS | None
@@ -30,7 +30,7 @@ class Layer(NamedTuple):
         return Layer(self.geometries[chosen], {name: column[chosen] for name, column in self.fields.items()}, self.crs)
 
     def with_fields(self, ours: dict[str, np.ndarray]) -> Layer:
-        """With our fields last. A user's field that has the name of one stays, under a name such as `reviewed_1`."""
+        """Add our fields at the end. A user's field of the same name stays, under a name such as `reviewed_1`."""
         keys = set(map(shapefile_key, ours))
         kept: dict[str, np.ndarray] = {}
         for name, column in self.fields.items():
@@ -39,12 +39,16 @@ class Layer(NamedTuple):
 
 
 def vector_address(path: Path) -> str:
-    """pyogrio would cut a plain path at a "!" or a ";"."""
+    """Return what pyogrio is to open. It would cut a plain path at a "!" or a ";"."""
     return f"/vsisubfile/0,{path}" if {"!", ";"} & set(str(path)) else str(path)
 
 
 def read_layer(source: str, usual_name: str | None = None) -> Layer:
-    """A file of several layers must name one, unless one has the usual name."""
+    """Read a layer with its types and nulls. A file of several must name one, unless one has the usual name."""
+    import pandas
+    import pyogrio  # It imports geopandas, so it waits until a table is needed.
+    from pyogrio.errors import DataLayerError, DataSourceError
+
     source, _, subset = source.partition("|subset=")  # QGIS's way of naming a filter
     path, name = LayerPlace.parse(source)
     address = vector_address(path)
@@ -55,23 +59,30 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
             raise InputError(
                 f'{path.name} has the layers {", ".join(names)}; name one, as in "{path}|layername={names[0]}".'
             )
-        if not names:
-            raise InputError(f"{source} has no layer with geometry; choose a polygon layer.")
-        layer = usual_name if len(names) > 1 else names[0]
-        about, rows, geometries, columns = pyogrio.raw.read(
-            address, layer=layer, where=subset or None, force_2d=True, return_fids=True, datetime_as_string=True
-        )
-        if geometries is None:
+        layer = names[0] if len(names) == 1 else usual_name if names else None
+        about = pyogrio.read_info(address, layer=layer)
+        if not about["geometry_type"]:
             raise InputError(f"{source} is a table without geometry; choose a polygon layer.")
-        info = pyogrio.read_info(address, layer=layer)
-        if info["driver"] == "FlatGeobuf" and not subset and len(geometries) < info["features"]:
-            raise cut_off_error(path)
-        key = info["fid_column"]
+        read = partial(
+            pyogrio.read_dataframe,
+            address,
+            layer=layer,
+            where=subset or None,
+            encoding=about["encoding"] if about["encoding"] == "ISO-8859-1" else None,  # A Shapefile that states none.
+            mixed_offsets_as_utc=False,
+            use_arrow=True,
+            # Arrow's types keep nulls. Its text would have date-times of several zones moved into the first.
+            arrow_to_pandas_kwargs={"types_mapper": lambda kind: None if kind == "string" else pandas.ArrowDtype(kind)},
+        )
         # A table's key, such as osm_id, is a field to its user.
-        fields = {} if key in ("", "fid", ROW_NUMBER, *about["fields"]) else {key: rows}
-        for field, column, dtype in zip(about["fields"], columns, about["dtypes"]):
-            fields[field] = restore_column(column, dtype, partial(_read_rows, address, layer, field, rows))
-    except (DataSourceError, DataLayerError) as error:
+        has_key = about["fid_column"] not in ("", "fid", ROW_NUMBER, *about["fields"])
+        frame = read(fid_as_index=has_key, force_2d=True, on_invalid="fix")
+        if about["driver"] == "FlatGeobuf" and not subset and len(frame) < about["features"]:
+            raise cut_off_error(path)
+        table = read(read_geometry=False) if "geometry" in about["fields"] else frame  # There, shapes have that name.
+        fields = {about["fid_column"]: _column(frame.index)} if has_key else {}
+        fields |= {field: _column(table[field]) for field in about["fields"]}
+    except (DataSourceError, DataLayerError, OSError) as error:
         raise InputError(
             f"{source} is missing, damaged or not a vector layer; check the path and the layer's name."
         ) from error
@@ -79,21 +90,26 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
         raise InputError(f"{source} has text that is not in the encoding it states; save it again as UTF-8.") from error
     except ValueError as error:
         raise InputError(f"{source} cannot be read ({error}); check its filter, or export it again.") from error
-    crs = pyproj.CRS(about["crs"]) if about["crs"] else None
-    return Layer(shapely.from_wkb(geometries, on_invalid="fix"), fields, crs)
+    return Layer(frame.geometry.to_numpy(), fields, frame.crs)
 
 
-def _read_rows(address: str, layer: str | None, field: str, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return pyogrio.raw.read(address, layer=layer, columns=[field], fids=rows[chosen], read_geometry=False)[3][0]
+def _column(series: Any) -> Any:
+    """Return a column as a NumPy array where that loses nothing: a null is then NaN, or None in text."""
+    if series.dtype == "str":
+        return series.to_numpy(object, na_value=None)
+    if series.dtype.kind == "f":
+        return series.to_numpy(na_value=np.nan)
+    return series.to_numpy() if series.dtype.kind in "ib" and not series.hasnans else series.array
 
 
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:
+    """Return the single polygons that the geometries are made of."""
     parts = shapely.get_parts(shapely.get_parts(geometries))
     return parts[(shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)]
 
 
 def mended_polygons(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.CRS | None) -> np.ndarray:
-    """Valid single polygons in the target CRS, less any that cannot be expressed in it."""
+    """Return valid single polygons in the target CRS, less any that cannot be expressed in it."""
     parts = polygon_parts(geometries)
     if len(parts) and source != target:
         # A long straight edge is a curve in another CRS.
@@ -103,6 +119,7 @@ def mended_polygons(geometries: np.ndarray, source: pyproj.CRS | None, target: p
 
 
 def read_polygon_layer(source: str, usual_name: str | None = None) -> Layer:
+    """Read a layer, and refuse it unless it holds polygons."""
     layer = read_layer(source, usual_name)
     if len(layer.geometries) and shapely.get_dimensions(layer.geometries).max() in (0, 1):
         raise InputError(f"{source} holds points or lines; choose a polygon layer.")
@@ -113,12 +130,13 @@ def read_polygon_layer(source: str, usual_name: str | None = None) -> Layer:
 
 
 def read_polygons(source: str, crs: pyproj.CRS | None, usual_name: str | None = None) -> np.ndarray:
+    """Read a layer's shapes alone, as valid single polygons in a CRS."""
     layer = read_polygon_layer(source, usual_name)
     return mended_polygons(layer.geometries, layer.crs, crs)
 
 
 def rasterize_box(polygons: shapely.STRtree, box: Box) -> np.ndarray:
-    """The pixels of a box whose centres lie in polygons that are given in the grid's pixels."""
+    """Mark the pixels of a box whose centres lie in polygons that are given in the grid's pixels."""
     nearby = polygons.geometries[polygons.query(box.polygon)]
     if not len(nearby):
         return np.zeros(box.shape, bool)
@@ -126,7 +144,7 @@ def rasterize_box(polygons: shapely.STRtree, box: Box) -> np.ndarray:
 
 
 def mended_rows(geometries: np.ndarray) -> np.ndarray:
-    """One valid shape for each row, or None where it has no area or no place."""
+    """Return one valid shape for each row, or None where it has no area or no place."""
     shapes = np.array(geometries, object)
     shapes[~np.isfinite(shapely.bounds(shapes)).all(axis=1)] = None
     broken = ~shapely.is_valid(shapes)

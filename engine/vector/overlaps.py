@@ -1,4 +1,4 @@
-"""How two sets of polygons agree, for evaluating either kind of result."""
+"""Measure how two sets of polygons agree, for evaluating either kind of result."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MappedArea = Callable[[Optional[pyproj.CRS]], Optional[shapely.Geometry]]
 
 
 def clipped(polygons: np.ndarray, area: shapely.Geometry) -> np.ndarray:
-    """Each polygon stays one object, however many pieces the area's edge cuts it into."""
+    """Clip polygons to an area. Each stays one object, however many pieces the edge cuts it into."""
     shapely.prepare(area)
     polygons = polygons[shapely.intersects(area, polygons)]
     crossing = ~shapely.contains(area, polygons)
@@ -28,7 +28,7 @@ def clipped(polygons: np.ndarray, area: shapely.Geometry) -> np.ndarray:
 
 
 def covered(polygons: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The area of each polygon that lies in `others`, which do not overlap each other."""
+    """Return the area of each polygon that lies in `others`, which do not overlap each other."""
     mine, theirs = shapely.STRtree(others).query(polygons, "intersects")
     return np.bincount(mine, shapely.area(shapely.intersection(polygons[mine], others[theirs])), len(polygons))
 
@@ -42,7 +42,7 @@ def dissolved(polygons: np.ndarray) -> np.ndarray:
 
 
 def areas_in_common(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The ground that both cover, that the first covers, and that the second covers. Both are dissolved."""
+    """Return the areas that both cover, that the first covers, and that the second covers. Both must be dissolved."""
     return np.array([covered(reference, found).sum(), shapely.area(found).sum(), shapely.area(reference).sum()])
 
 

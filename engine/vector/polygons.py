@@ -1,4 +1,4 @@
-"""From scores to smooth polygons, block by block. Everything here is in a grid's pixels."""
+"""Trace scores as smooth polygons, block by block. Everything here is in a grid's pixels."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Outlines(NamedTuple):
 
 
 def with_rim(array: np.ndarray, held: Box, core: Box, bounds: Box) -> np.ndarray:
-    """The core and one pixel around it, from an array that covers `held`. At the bounds, the edge repeats."""
+    """Return the core and one pixel around it, from an array that covers `held`. At the bounds, the edge repeats."""
     wanted = core.grown(1)
     have = wanted.clipped(bounds)
     missing = (
@@ -57,7 +57,7 @@ def with_rim(array: np.ndarray, held: Box, core: Box, bounds: Box) -> np.ndarray
 
 
 def outline(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.ndarray] | None = None) -> Outlines:
-    """Where `scores`, which has a rim, is positive. Each polygon gets the mean of `value_of` its scores."""
+    """Trace where `scores`, which has a rim, is positive. Each polygon gets the mean of `value_of` its scores."""
     xs, ys = (
         np.linspace(start, end, (end - start - 1) // _PART + 2).astype(int).tolist()
         for start, end in (core[::2], core[1::2])
@@ -100,18 +100,18 @@ def _trace(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.nd
         means = _patch_means(scores, value_of, *vertices)
     shapes = Shapes(polygons, means)
     is_cut = (shapely.bounds(polygons) == core).any(axis=1)
-    return Outlines(_tidy(shapes.take(~is_cut)), shapes.take(is_cut))
+    return Outlines(_simplified(shapes.take(~is_cut)), shapes.take(is_cut))
 
 
 def outline_mask(mask: np.ndarray, core: Box) -> Outlines:
-    """Along the pixels' edges. The mask has a rim."""
+    """Trace a mask, which has a rim, along its pixels' edges."""
     if mask.all():
         return _trace(np.full((1, 1), CAP), core, None)
     return outline(np.where(mask, np.float32(CAP), np.float32(-CAP)), core)
 
 
 def _lines_near(inside: np.ndarray, along: int) -> np.ndarray:
-    """The rows, or columns, that outlines depend on. Tracing takes as long over empty ground as over any."""
+    """Return the rows, or columns, that outlines depend on. Tracing takes as long over empty ground as over any."""
     wanted = np.convolve(inside.any(axis=along), np.ones(3, bool), "same")
     wanted[:2] = wanted[-2:] = True
     return np.flatnonzero(wanted) if wanted.mean() < 0.9 else np.arange(len(wanted))
@@ -120,7 +120,7 @@ def _lines_near(inside: np.ndarray, along: int) -> np.ndarray:
 def _patch_means(
     scores: np.ndarray, value_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """The mean value of the patch of pixels that each vertex lies on."""
+    """Return the mean value of the patch of pixels that each vertex lies on."""
     inside = scores > 0
     count, patches = cv2.connectedComponents(inside.view(np.uint8))
     members = patches[inside]
@@ -130,8 +130,8 @@ def _patch_means(
     return means[np.max([patches[place] for place in near], axis=0)]
 
 
-def _tidy(shapes: Shapes) -> Shapes:
-    """Minding topology takes ten times as long, so it is kept for the few polygons that come to harm without."""
+def _simplified(shapes: Shapes) -> Shapes:
+    """Simplify outlines. Preserving topology takes ten times as long, so it is done only where it proves needed."""
     exact = shapely.normalize(shapes.polygons)
     simple = shapely.simplify(exact, _TOLERANCE, preserve_topology=False)
     whole = (
@@ -144,13 +144,13 @@ def _tidy(shapes: Shapes) -> Shapes:
 
 
 def join(blocks: Sequence[Outlines], area: shapely.Geometry | None = None) -> Shapes:
-    """Every block's shapes, made whole across block edges and clipped to an area."""
+    """Merge every block's shapes across the blocks' edges, and clip them to an area."""
     cut = Shapes.of([block.cut for block in blocks])
     merged = polygon_parts(np.array([shapely.disjoint_subset_union_all(cut.polygons)]))
     owner, piece = shapely.STRtree(shapely.point_on_surface(cut.polygons)).query(merged, "intersects")
     weights = shapely.area(cut.polygons[piece])
     means = np.bincount(owner, weights * cut.values[piece], len(merged)) / np.bincount(owner, weights, len(merged))
-    shapes = Shapes.of([*(block.whole for block in blocks), _tidy(Shapes(merged, means))])
+    shapes = Shapes.of([*(block.whole for block in blocks), _simplified(Shapes(merged, means))])
     if area is None:
         return shapes
     shapely.prepare(area)

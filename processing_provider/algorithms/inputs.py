@@ -1,4 +1,4 @@
-"""From Processing's parameter values to a job's input options."""
+"""Turn Processing's parameter values into a job's input options."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from .feature_files import crs_to_write, open_layer
 def read_input(
     algorithm: QgsProcessingAlgorithm, option: Option, parameters: dict[str, Any], context: QgsProcessingContext
 ) -> Any:
-    """On the main thread, where layers live. Polygons stay a feature source until `export_features`."""
+    """Read one input, on the main thread. Polygons stay a feature source until `export_features`."""
     asked = (parameters, option.name.upper(), context)
     given = parameters.get(option.name.upper())
     if given in (None, ""):
@@ -94,7 +94,7 @@ def checked_source(
 
 
 def _absolute(source: str) -> str:
-    """A warm worker keeps the working folder that it started in."""
+    """Make a path absolute, since a warm worker keeps the working folder that it started in."""
     return str(Path(source).absolute()) if source and not is_remote(source) and Path(source).exists() else source
 
 
@@ -103,7 +103,7 @@ def _wkt(crs: QgsCoordinateReferenceSystem) -> str | None:
 
 
 def _unreadable(option: Option, source: str) -> InputError:
-    """An address is not repeated: it can hold a key."""
+    """Say why a raster did not open. An address is not repeated: it can hold a key."""
     if is_remote(source):
         text = tr("'{option}' cannot be opened on its server; check the network, the address and the password.")
         return InputError(text.format(option=tr(option.label)))
@@ -149,7 +149,7 @@ def _file(layer: QgsRasterLayer) -> Raster:
 def export_features(
     source: QgsProcessingFeatureSource, path: Path, context: QgsProcessingContext, feedback: QgsProcessingFeedback
 ) -> str:
-    """A copy that the worker can read, with the layer's selection, filter and unsaved edits."""
+    """Write a copy that the worker can read, with the layer's selection, filter and unsaved edits."""
     settings = QgsVectorFileWriter.SaveVectorOptions()
     settings.driverName = "GPKG"
     # A merged layer's own "fid" often repeats, and a field can be called "geom".
@@ -190,7 +190,7 @@ def export_features(
 def read_request(
     algorithm: QgsProcessingAlgorithm, options: list[Option], parameters: dict[str, Any], context: QgsProcessingContext
 ) -> Request:
-    """Of a web layer, a run needs what lies in its extent, its polygons and the files that it cannot do without."""
+    """Say what to fetch of a web layer: what lies in the run's extent, its polygons and its required files."""
     bounds = []
     if parameters.get("EXTENT"):
         asked = (parameters, "EXTENT", context)

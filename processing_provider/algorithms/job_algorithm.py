@@ -60,7 +60,7 @@ class JobAlgorithm(BaseAlgorithm):
             self.addOutput(QgsProcessingOutputNumber(name.upper(), tr(label)))
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
-        """QGIS would call a missing file an "incorrect parameter value"."""
+        """Name a raster that does not open. QGIS would call it an "incorrect parameter value"."""
         try:
             for option in self._options:
                 if option.kind is Kind.RASTER:
@@ -131,7 +131,7 @@ class JobAlgorithm(BaseAlgorithm):
     def _with_files(
         self, scratch: Path, context: QgsProcessingContext, steps: QgsProcessingMultiStepFeedback
     ) -> dict[str, Any]:
-        """The inputs, with a file in the place of each polygon layer, and of each raster that is on a server."""
+        """Return the inputs, with a file in the place of each polygon layer, and of each raster that is on a server."""
         # These go first: a fetch can take minutes, and reading a layer that has left the project crashes QGIS.
         copies = {
             name: export_features(value, scratch / f"{name}.gpkg", context, steps)

@@ -45,7 +45,7 @@ def overwrite_parameter() -> QgsProcessingParameterDefinition:
 
 
 def web_options(options: list[Option]) -> list[Option]:
-    """What only QGIS asks of a job that takes imagery, because only QGIS fetches web layers."""
+    """Return the extra options of a job that takes imagery. They are for web layers, which only QGIS fetches."""
     if not any(option.kind is Kind.BANDS for option in options):
         return []
     resolution = Option(

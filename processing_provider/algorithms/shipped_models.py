@@ -94,7 +94,7 @@ class ShippedModel(QgsProcessingModelAlgorithm):
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        """An error raised here would reach `processing.run` without its words, so it waits for the run."""
+        """Check on the main thread. An error waits for the run: raised here, `processing.run` would lose its words."""
         self._refusal: AftermapError | None = None
         try:
             self._reserve_outputs(parameters, context)

@@ -7,7 +7,7 @@ import pyproj
 import pytest
 import shapely
 from aftermap.core.errors import OutputError
-from aftermap.engine.output import outputs
+from aftermap.engine.output import layer_files
 from aftermap.engine.vector.layers import read_layer
 from aftermap.tests.support.synthetic import UTM, write_raster
 
@@ -72,14 +72,14 @@ def test_an_open_geopackage_is_updated_in_place(hills, plain, run, tmp_path, jou
 def test_an_edit_saved_during_the_update_survives(hills, run, tmp_path, monkeypatch):
     path = tmp_path / "project.gpkg"
     add_layer(path, "roads", lanes=1)
-    write = outputs.write_layer
+    write = layer_files.write_layer
 
     def write_while_someone_saves(*arguments, **named):
         if "bridges" not in layers(path):
             add_layer(path, "bridges", lanes=1)
         write(*arguments, **named)
 
-    monkeypatch.setattr(outputs, "write_layer", write_while_someone_saves)
+    monkeypatch.setattr(layer_files, "write_layer", write_while_someone_saves)
     run("map_landslides", input=hills.path, output=path)
     assert layers(path) >= {"roads", "bridges", "landslides"}
 

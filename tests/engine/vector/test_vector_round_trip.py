@@ -1,10 +1,15 @@
 """A user's footprints come back with every row, field, type and null."""
 
+import datetime
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
+import pandas
+import pyarrow
 import pyogrio
 import pyproj
 import pytest
@@ -25,6 +30,8 @@ COLUMNS = {
     "height": [3.5, None, 0.0, 1.25],
     "built": ["1999-12-31", None, "2020-02-29", "1875-01-01"],
     "edited": ["2024-05-06T07:08:09.123+05:45", None, "2024-05-06T07:08:09Z", "2024-05-06T07:08:09"],
+    "geometry": ["flat", "gabled", None, ""],
+    "opens": ["08:30:00", None, "00:00:00", "23:59:59"],
     "name": ["学校 №1", None, "it's", "é"],
     "building:material": ["brick", "wood", None, "mud"],
     "building:levels": [1, 2, 3, 4],
@@ -72,7 +79,7 @@ def test_a_shapefile_keeps_every_field_under_a_name_that_fits(footprints, tmp_pa
     back = write(footprints, tmp_path / "out.shp")
     assert list(back.fields)[-2:] == ["building_m", "building_l"]
     for name in ("fid", "geom", "levels", "listed", "osm_id", "name"):
-        assert back.fields[name].tolist() == COLUMNS[name]
+        assert [None if value is pandas.NA else value for value in back.fields[name]] == COLUMNS[name]
     assert back.fields["built"].tolist() == footprints.fields["built"].tolist()
     assert back.fields["edited"].tolist()[0] == COLUMNS["edited"][0]
 
@@ -119,10 +126,12 @@ def test_a_field_that_clashes_with_ours_is_kept_beside_it(tmp_path, name):
     }
 
 
-def test_lists_and_nested_values_become_json_text(tmp_path):
+@pytest.mark.parametrize("name", ["out.gpkg", "out.shp"])
+def test_lists_and_nested_values_become_json_text(tmp_path, name):
     layer = save_geojson(tmp_path / "in.geojson", {"tags": [["a", "ж"]], "names": [{"main": "x"}]}, [SQUARE])
-    back = write(layer, tmp_path / "out.gpkg")
-    assert [json.loads(column[0]) for column in back.fields.values()] == [["a", "ж"], {"main": "x"}]
+    write(layer, tmp_path / name)
+    texts = pyogrio.raw.read(tmp_path / name, layer=0)[3]
+    assert [json.loads(column[0]) for column in texts] == [["a", "ж"], {"main": "x"}]
 
 
 def test_a_key_with_a_name_of_its_own_is_a_field(tmp_path):
@@ -133,3 +142,48 @@ def test_a_key_with_a_name_of_its_own_is_a_field(tmp_path):
     write(read_layer(str(path)), tmp_path / "out.gpkg")
     with closing(sqlite3.connect(tmp_path / "out.gpkg")) as database:
         assert database.execute("SELECT osm_id FROM buildings").fetchall() == [(4021,)]
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None), slice(0)], ids=["all", "only nulls", "none"])
+def test_a_geopackages_field_types_survive(tmp_path, rows):
+    values = {
+        "int16": 7,
+        "int32": 7,
+        "int64": 2**62 + 1,
+        "float32": 0.5,
+        "bool": True,
+        "string": "007",
+        "binary": b"\x00\xff",
+        "date32": datetime.date(1500, 1, 2),
+        "timestamp[ms]": datetime.datetime(2024, 5, 6, 7, 8, 9, 123000),
+    }
+    table = {kind: pyarrow.array([value, None], kind) for kind, value in values.items()}
+    settings = {"geometry_name": "shape", "geometry_type": "Polygon", "crs": UTM}
+    pyogrio.write_arrow(
+        pyarrow.table(table | {"shape": [SQUARE.wkb] * 2}), tmp_path / "in.gpkg", "buildings", **settings
+    )
+    write(read_layer(str(tmp_path / "in.gpkg")).take(np.arange(2)[rows]), tmp_path / "out.gpkg")
+    found = []
+    for name in ("in.gpkg", "out.gpkg"):
+        with closing(sqlite3.connect(tmp_path / name)) as database:
+            types = [column[1:3] for column in database.execute("PRAGMA table_info(buildings)")][2:]
+            found.append((types, [row[2:] for row in database.execute("SELECT * FROM buildings")]))
+    assert found[1] == (found[0][0], found[0][1][rows])
+
+
+@pytest.mark.parametrize(("encoding", "stated", "text"), [("cp1251", True, "школа"), ("ISO-8859-1", False, "école")])
+def test_a_shapefile_in_an_old_encoding(tmp_path, encoding, stated, text):
+    path = tmp_path / "in.shp"
+    pyogrio.raw.write(
+        path, [SQUARE.wkb], [np.array([text], object)], ["name"], geometry_type="Polygon", crs=UTM, encoding=encoding
+    )
+    if not stated:
+        path.with_suffix(".cpg").unlink()
+    assert write(read_layer(str(path)), tmp_path / "out.gpkg").fields["name"].tolist() == [text]
+
+
+def test_mapping_leaves_the_table_libraries_unloaded_until_it_writes():
+    script = "import sys, aftermap.engine.cli, aftermap.engine.landslides.mapping; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "rasterio" in loaded
+    assert not {"pyogrio", "pandas", "geopandas", "pyarrow"} & set(loaded)
