@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ import pytest
 import shapely
 from aftermap.core.errors import OutputError
 from aftermap.core.jobs import JOBS
+from aftermap.core.outputs.rule import RECORD_FILE
 from aftermap.core.progress import Progress
 from aftermap.engine.cli import build_parser
 from aftermap.engine.dispatch import apply_settings
@@ -58,7 +59,7 @@ def own_layer(path, name):
 
 
 def snapshot(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file() and file.name != RECORD_FILE}
 
 
 EDITS = {
@@ -187,13 +188,15 @@ def test_a_renamed_result_keeps_its_analysed_area(tmp_path):
     )
 
 
-def test_a_result_without_a_record_is_taken_for_someones_work(tmp_path):
-    """As release 0.3.0 left them: nothing tells whether they were edited."""
-    path = tmp_path / "out.gpkg"
-    write(path)
-    sql(path, "DROP TABLE gpkgext_aftermap_outputs")
+def test_what_release_0_3_0_wrote_is_taken_for_someones_work(release_0_3_0, tmp_path):
+    """Nothing tells whether it was edited."""
+    old = shutil.copytree(release_0_3_0, tmp_path / "old")
+    path = old / "landslides.gpkg"
+    for output in (path, old / "landslides.shp"):
+        with pytest.raises(OutputError, match=REFUSED):
+            write(output, 2)
     with pytest.raises(OutputError, match=REFUSED):
-        write(path, 2)
+        save_model("train_landslide_model", old / "landslide_model")
     assert write(path, 3, "assess_damage")["analysed_area"].name == "buildings_analysed_area"
     assert write(path, 4, overwrite=True)["analysed_area"].name == "analysed_area"
 
@@ -301,3 +304,23 @@ def test_a_folder_without_permission_is_tried_once(tmp_path, monkeypatch):
     with pytest.raises(OutputError, match=r"cannot be written.*Access is denied"):
         write(tmp_path / "out.gpkg", meanwhile=pytest.fail)
     assert [Path(each).parent for each in tries] == [tmp_path]
+
+
+@pytest.mark.parametrize("name", ["p.tif", "area.dbf"])
+def test_an_output_that_is_open_is_found_before_anything_is_replaced(hills, run, tmp_path, name):
+    """The suite runs under Windows' file rules."""
+    outputs = {
+        "output": tmp_path / "out.gpkg",
+        "probability": tmp_path / "p.tif",
+        "analysed_area": tmp_path / "area.shp",
+    }
+    run("map_landslides", input=hills.path, **outputs)
+    before = snapshot(tmp_path)
+    with (tmp_path / name).open("rb"), pytest.raises(OutputError, match="close it"):
+        run("map_landslides", Progress(lambda percent: percent and pytest.fail()), input=hills.path, **outputs)
+    assert snapshot(tmp_path) == before
+    with ExitStack() as stack, pytest.raises(OutputError, match=f"{name} was edited, reviewed or opened"):
+        opens = Progress(lambda percent: percent == 98 and stack.enter_context((tmp_path / name).open("rb")))
+        run("map_landslides", opens, input=hills.path, threshold=0.6, **outputs)
+    assert snapshot(tmp_path).items() > before.items()
+    assert (tmp_path / "out_new" / "p.tif").exists()
