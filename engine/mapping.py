@@ -20,8 +20,7 @@ from .output.outputs import Result, plan_outputs, write_results
 from .raster.scene import open_scene
 from .raster.stack import RasterStack, StackPixels
 from .raster.terrain import Terrain
-from .tiling.block_runs import BlockRuns
-from .tiling.coverage import Coverage
+from .tiling.block_runs import BlockRuns, Coverage
 from .tiling.segmentation import Segmentation
 from .vector.layers import Layer
 
@@ -56,8 +55,8 @@ class MappingRun(ExitStack):
         """Write the layer, with its review fields, its analysed area and any finished `files`. Return the figures."""
         stack, product, count = self._stack, self._product, len(layer.geometries)
         stack.close()
-        if coverage.met_cloud:
-            self.progress.warn(f"Thick cloud hides part of {stack.name}. That ground is left out of the analysed area.")
+        for name in sorted(coverage.cloudy):
+            self.progress.warn(f"{name} has thick cloud. The ground under it is left out of the analysed area.")
         marks = {name: np.full(count, mark, bool if mark is False else object) for name, mark in UNREVIEWED.items()}
         seen = stack.to_map(coverage.analysed)
         areas, provenance = stack.areas(seen).round(1), self.record.to_text()

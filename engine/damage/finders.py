@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -22,13 +22,6 @@ class Found(NamedTuple):
     instances: list[Instance]
 
 
-class BuildingFinder(Protocol):
-    def find(self, view: View, block: Block, in_core: np.ndarray) -> Found: ...
-
-    def unite(self, keys: np.ndarray, blocks: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, ...]:
-        """From every block's pieces, return each piece's building, and each building's polygon and whole area."""
-
-
 @dataclass(frozen=True)
 class Footprints:
     tree: shapely.STRtree  # one for each row of the layer: valid, or None where the row has no polygon
@@ -39,6 +32,7 @@ class Footprints:
         return Found(rows, self.tree.geometries[rows], as_instances(self.tree.geometries[rows], block.window))
 
     def unite(self, keys: np.ndarray, blocks: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, ...]:
+        """From every block's pieces, return each piece's building, and each building's polygon and whole area."""
         return keys, self.tree.geometries, shapely.area(self.tree.geometries)
 
 

@@ -16,11 +16,10 @@ from ...models.damage.stages import DAMAGE, DESTRUCTION, Instance, Scorer, Score
 from ...models.runtime.devices import pick_device
 from ..raster.grid import Block
 from ..raster.stack import StackPixels
-from ..tiling.block_runs import BlockRuns
-from ..tiling.coverage import BlockFunction, Coverage, cover
+from ..tiling.block_runs import BlockRuns, Coverage
 from ..tiling.journal import digest
 from .config import DamageModel, PipelineConfig
-from .finders import BuildingFinder, Detections
+from .finders import Detections
 from .inputs import PipelineInputs
 from .stages import FINDERS, OUTLINERS, SCORERS, Models
 
@@ -60,7 +59,7 @@ class Pipeline:
     ) -> None:
         self._choices, self._inputs, self._progress = (config, inputs, model, device, progress, exact), inputs, progress
         models = Models(config, model, list(inputs.pair.scenes), pick_device(device), exact, progress)
-        self._finder: BuildingFinder = inputs.footprints or Detections(
+        self._finder = inputs.footprints or Detections(
             models.load(FINDERS, config.finder),
             models.load(OUTLINERS, "sam" if config.uses_sam else "none"),
             inputs.area,
@@ -85,8 +84,8 @@ class Pipeline:
     ) -> tuple[Findings, Coverage]:
         """Find and score the buildings. Of the scorer's other fields, which can be large, only `extra` are kept."""
         pair, fields = self._inputs.pair, (DAMAGE, DESTRUCTION, *extra)
-        function = BlockFunction(partial(self._assess_block, fields), (self._settings, fields), (Pieces,))
-        coverage = cover(pair, self._inputs.area, blocks, function, runs, progress).check(pair)
+        function, settings = partial(self._assess_block, fields), (self._settings, fields)
+        coverage = runs.cover(pair, self._inputs.area, blocks, function, settings, progress).check(pair)
         return self._gather([pieces for pieces in coverage.answers if pieces]), coverage._replace(answers=[])
 
     def _assess_block(self, fields: Sequence[str], pixels: StackPixels, block: Block) -> Pieces | None:

@@ -86,9 +86,7 @@ def average_precision(
             shapely.STRtree(apply_affine(mended_polygons(polygons, crs, band.crs), ~band.dataset.transform))
             for polygons in (reference, np.array([mapped]))
         )
-        blocks = list(
-            Grid(band.box.right, band.box.bottom, band.dataset.transform, 1).blocks(Tiling(1024, 0, fixed=False))
-        )
+        blocks = list(Grid(band.box.right, band.box.bottom, band.dataset.transform, 1).blocks(Tiling()))
         for index, (box, _) in enumerate(blocks):
             progress.advance(index / len(blocks))
             values = band.read(box)

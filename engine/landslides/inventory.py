@@ -32,7 +32,7 @@ def scene_tiles(
     grid = scene.grid(min(1.0, zoom_to_anchor(scene.gsd, finest_anchor)))
     scars = shapely.STRtree(apply_affine(landslides, ~grid.transform))
     area = shapely.STRtree([grid.box.polygon] if mapped is None else apply_affine(mapped, ~grid.transform))
-    for box, _ in grid.blocks(Tiling(size, 96, fixed=False)):
+    for box, _ in grid.blocks(Tiling(size)):
         inside = rasterize_box(area, box)
         if inside.any():
             rgb, valid = scene.read(grid, box, progress)

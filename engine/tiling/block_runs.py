@@ -1,19 +1,60 @@
-"""A mapping job's blocks: here or on a cluster, and from the start or from where an earlier run stopped."""
+"""A block function over a raster stack: here or on a cluster, and from the start or from where an earlier run stopped."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
+import shapely
+
+from ...core.errors import InputError
 from ...core.progress import Progress
 from ...models.runtime.devices import pick_device
 from ..raster.grid import Block
+from ..raster.stack import RasterStack, StackPixels
+from ..vector.polygons import Outlines, join, outline_mask, with_rim
 from .blocks import Answer, run_blocks
 from .journal import open_journal
 
 # A shorter run is not worth a file.
 LONG_RUN = 36
+
+# Pure, so that threads, a cluster and a resumed run all give one map.
+BlockFunction = Callable[[StackPixels, Block], Any]
+
+
+class Coverage(NamedTuple):
+    answers: list[Any]  # of the blocks that have imagery, in order
+    analysed: np.ndarray  # polygons in the grid's pixels
+    cloudy: set[str]  # the names of the images in which cloud was met
+    shifts: list[np.ndarray]
+
+    def check(self, stack: RasterStack) -> Coverage:
+        """Refuse a run that saw no ground."""
+        if len(self.analysed):
+            return self
+        if len(stack.scenes) > 1:
+            raise InputError(
+                f"{stack.name} show no ground in common in the area to map, only nodata or cloud; "
+                "check the imagery, and the cloud mask."
+            )
+        raise InputError(
+            f"{stack.name} shows only cloud in the area to map; use another image, or if that is snow or glare, "
+            "turn off the option 'Leave out thick cloud' (--no-mask-cloud)."
+            if self.cloudy
+            else f"{stack.name} has only nodata or blank pixels in the area to map; "
+            "check the imagery, and its nodata value."
+        )
+
+
+class _Visit(NamedTuple):
+    cloudy: list[str]
+    analysed: Outlines | None = None
+    answer: Any = None
+    shift: np.ndarray | None = None
 
 
 class BlockRuns(ExitStack):
@@ -23,16 +64,36 @@ class BlockRuns(ExitStack):
         super().__init__()
         self._device, self._scheduler = device, scheduler
 
-    def map(
+    def cover(
         self,
-        function: Callable[[Block], Answer],
+        stack: RasterStack,
+        area: shapely.Geometry | None,
         blocks: Sequence[Block],
-        depends_on: Callable[[], Sequence[object]],
-        kinds: Iterable[type],
+        function: BlockFunction,
+        settings: object,
         progress: Progress,
+        collect: Callable[[Any], Any] = lambda answer: answer,
+    ) -> Coverage:
+        """Run `function` on each block. `settings` is all else that decides its answers, compared by its repr.
+
+        `collect` gets each answer as it comes, and returns what is to be kept of it.
+        """
+        identity = (*stack.identity, settings) if len(blocks) >= LONG_RUN else (None,)
+        answers, analysed, shifts, cloudy = [], [], [], set()
+        for visit in self.map(partial(_visit, stack, function, progress), blocks, identity, progress):
+            cloudy.update(visit.cloudy)
+            if visit.analysed:
+                answers.append(collect(visit.answer))
+                analysed.append(visit.analysed)
+                shifts += [] if visit.shift is None else [visit.shift]
+        # Long edges need vertices along them to stay in place in another CRS.
+        return Coverage(answers, shapely.segmentize(join(analysed, area).polygons, 512), cloudy, shifts)
+
+    def map(
+        self, function: Callable[[Block], Answer], blocks: Sequence[Block], identity: Sequence[Any], progress: Progress
     ) -> Iterator[Answer]:
-        """The answers in order. They are named tuples of `kinds`, decided by what `depends_on` lists alone."""
-        if len(blocks) < LONG_RUN or None in (identity := depends_on()):
+        """Yield the answers in order. They are kept under `identity`, unless that holds None."""
+        if None in identity:
             with self._run(function, blocks, progress) as answers:
                 yield from answers
             return
@@ -56,3 +117,13 @@ class BlockRuns(ExitStack):
         from .cluster import run_on_cluster
 
         return closing(run_on_cluster(self._scheduler, function, blocks, progress))
+
+
+def _visit(stack: RasterStack, function: BlockFunction, progress: Progress, block: Block) -> _Visit:
+    pixels, core = stack.read(block.window, progress), block.core.within(block.window)
+    cloudy = [scene.name for scene in stack.scenes.values() if scene.met_cloud]
+    # What the first image shows is still found where a later one has a gap.
+    if not (pixels.valid[core].any() or pixels.rasters[stack.first][core].any()):
+        return _Visit(cloudy)
+    analysed = outline_mask(with_rim(pixels.valid, block.window, block.core, stack.grid.box), block.core)
+    return _Visit(cloudy, analysed, function(pixels, block), pixels.shift)

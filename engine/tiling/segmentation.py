@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -16,15 +15,10 @@ from ..output.score_raster import ScoreRaster, as_steps
 from ..raster.grid import Block, Box
 from ..raster.stack import RasterStack, StackPixels
 from ..vector.polygons import CAP, Outlines, Shapes, join, outline, with_rim
-from .block_runs import BlockRuns
+from .block_runs import BlockRuns, Coverage
 from .blocks import blocks_in
-from .coverage import BlockFunction, Coverage, cover
 
-
-class _Traced(NamedTuple):
-    core: Box
-    outlines: Outlines
-    steps: np.ndarray | None  # for the probability raster
+_Traced = tuple[Box, Outlines, np.ndarray | None]  # a core, its outlines, and its part of the probability raster
 
 
 @dataclass(frozen=True)
@@ -51,15 +45,15 @@ class Segmentation:
             steps = as_steps(probability(logits[1:-1, 1:-1]), valid[1:-1, 1:-1]) if keeps_steps else None
             scores = logits - np.float32(threshold_logit)
             scores[~valid] = -CAP
-            outlines = outline(scores, block.core, lambda inside: probability(inside + threshold_logit))
-            return _Traced(block.core, outlines, steps)
+            return block.core, outline(scores, block.core, lambda inside: probability(inside + threshold_logit)), steps
 
         def collect(traced: _Traced) -> Outlines:
-            if raster and traced.steps is not None:
-                raster.write(traced.core, traced.steps)
-            return traced.outlines
+            core, outlines, steps = traced
+            if raster and steps is not None:
+                raster.write(core, steps)
+            return outlines
 
-        function = BlockFunction(trace, (self.settings, self.threshold, keeps_steps), (_Traced,))
-        coverage = cover(stack, area, blocks_in(stack.grid, self.tiling, area), function, runs, progress, collect)
+        blocks, settings = blocks_in(stack.grid, self.tiling, area), (self.settings, self.threshold, keeps_steps)
+        coverage = runs.cover(stack, area, blocks, trace, settings, progress, collect)
         polygons, confidences = join(coverage.answers, area)
         return Shapes(stack.to_map(polygons), confidences), coverage

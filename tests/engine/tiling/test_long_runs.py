@@ -98,9 +98,7 @@ def test_a_damaged_journal_costs_only_time(tmp_path, damaged):
     def run():
         with pytest.raises(Cancelled), block_runs.BlockRuns("cpu") as runs:
             mapped.clear()
-            found = runs.map(
-                lambda each: mapped.append(each) or answer(each), blocks, lambda: [tmp_path], (), Progress()
-            )
+            found = runs.map(lambda each: mapped.append(each) or answer(each), blocks, [tmp_path], Progress())
             assert list(found) == list(map(answer, blocks))
             raise Cancelled
         return len(mapped)
