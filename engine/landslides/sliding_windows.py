@@ -20,8 +20,7 @@ from ..output.score_raster import ScoreRaster
 from ..raster.grid import Block, Box, Grid
 from ..raster.ground import apply_affine
 from ..raster.stack import RasterStack, StackPixels
-from ..tiling.block_runs import BlockRuns
-from ..tiling.coverage import Coverage
+from ..tiling.block_runs import BlockRuns, Coverage
 from ..tiling.segmentation import Segmentation
 from ..vector.polygons import Shapes
 

@@ -1,4 +1,4 @@
-"""A block function over a raster stack: here or on a cluster, and from the start or from where an earlier run stopped."""
+"""A block function over a raster stack: here or on a cluster, afresh or from where an earlier run stopped."""
 
 from __future__ import annotations
 
