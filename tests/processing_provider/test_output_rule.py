@@ -29,6 +29,7 @@ from qgis.core import (
     QgsVectorLayer,
     edit,
 )
+from qgis.PyQt.QtCore import QEvent
 
 REFUSED = "may hold someone's work.*Overwrite"
 
@@ -41,6 +42,9 @@ def image(scenes, tmp_path_factory):
 
 
 def run(image, output, feedback=None, context=None, **parameters):
+    QgsApplication.sendPostedEvents(
+        None, QEvent.Type.DeferredDelete
+    )  # Only then does QGIS close a deleted layer's file.
     parameters = {"INPUT": str(image), "OUTPUT": str(output), **parameters}
     return processing.run("aftermap:map_landslides", parameters, feedback=feedback, context=context)
 
