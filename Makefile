@@ -5,15 +5,16 @@ DATA ?= $(AFTERMAP_TEST_DATA)
 RECIPE ?= bundled
 
 ENGINE := $(CURDIR)/.venv/bin/python
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aftermap
 # QGIS and mypy name a package after its folder, so they reach this checkout through a link called aftermap.
-LINKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aftermap/checkouts/$(firstword $(shell pwd | cksum))
+LINKS := $(CACHE)/checkouts/$(firstword $(shell pwd | cksum))
 # PROJ_NETWORK comes last, since activating the environment turns it on.
 IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH="$(LINKS)" \
 	PYTHONPATH="$(LINKS)" micromamba run -p "$(QGIS_ENV)" env PROJ_NETWORK=OFF
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
-.PHONY: zip lock strings test-qgis-3.34 desktop-test desktop-benchmark
+.PHONY: zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
 .PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
 
 setup: engine qgis
@@ -60,6 +61,9 @@ test-quick: setup
 
 test-qgis-3.34:
 	$(MAKE) test-qgis QGIS_VERSION=3.34 QGIS_ENV="$(CURDIR)/.qgis-3.34"
+
+test-windows: engine
+	"$(ENGINE)" -m aftermap.tests.windows.wine "$(CACHE)/wine" $(ARGS)
 
 desktop-test: zip setup
 	"$(ENGINE)" -m aftermap.tests.desktop.run $(ARGS)

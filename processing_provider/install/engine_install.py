@@ -31,7 +31,8 @@ _COMPILED = {
     "numpy": "numpy",
     "opencv-python-headless": "cv2",
     "openvino": "aftermap.models.runtime.quiet_openvino",
-} | {name: name for name in ("pyogrio", "pyproj", "rasterio", "shapely", "torch", "torchvision")}
+    "scikit-learn": "sklearn",
+} | {name: name for name in ("pandas", "pyogrio", "pyproj", "rasterio", "shapely", "torch", "torchvision")}
 _ASK_FOR_CACHE = "from aftermap.models.runtime.cache import cache_folder; print(cache_folder('models'))"
 _PREFIX = "aftermap-"
 

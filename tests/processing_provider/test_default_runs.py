@@ -3,21 +3,11 @@
 import processing
 import pytest
 
-TOWN = """
-import sys
-from pathlib import Path
-from aftermap.tests.support.synthetic import placed, write_raster
-from aftermap.tests.support.town import town_pair
-town = town_pair(256)
-write_raster(Path(sys.argv[1], "pre.tif"), town.before, placed(0.5))
-write_raster(Path(sys.argv[1], "post.tif"), town.after, placed(0.5))
-"""
-
 
 @pytest.mark.parametrize("name", ["map_landslides", "assess_damage"])
 def test_temporary_outputs_arrive_under_windows_file_rules(windows_rules, name, scenes, in_engine, context, tmp_path):
     if name == "assess_damage":
-        in_engine(TOWN, tmp_path)
+        in_engine("import runpy; runpy.run_module('aftermap.tests.support.town', run_name='__main__')", tmp_path)
         inputs = {"PRE": str(tmp_path / "pre.tif"), "POST": str(tmp_path / "post.tif")}
     else:
         inputs = {"INPUT": str(scenes / "hills.tif")}

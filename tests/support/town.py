@@ -1,14 +1,20 @@
-"""Generated imagery for the demo and the tests: a town before and after a storm. No real place."""
+"""Generated imagery for the demo and the tests: a town before and after a storm. No real place.
+
+As a script, it writes pre.tif and post.tif into a folder.
+"""
 
 from __future__ import annotations
 
 import itertools
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from .scenery import noise
+from .synthetic import placed, write_raster
 
 _PLOT, _STREET_EVERY = 52, 3
 _ROOFS = np.array([(150, 146, 140), (120, 108, 98), (168, 112, 90), (186, 184, 178), (104, 106, 110)], np.float32)
@@ -77,3 +83,8 @@ def town_pair(size: int = 768, seed: int = 0) -> Town:
         for picture in (with_houses(ground, np.ones(len(corners), bool)), with_houses(wrecked, ~ruined))
     )
     return Town(before, after, corners, ruined)
+
+
+if __name__ == "__main__":
+    for name, rgb in zip(("pre.tif", "post.tif"), town_pair(256)):
+        write_raster(Path(sys.argv[1], name), rgb, placed(0.5))
