@@ -21,8 +21,11 @@ _BANDS_OPTION = "the option 'Red, green and blue bands' (--bands), such as 3,2,1
 
 
 def choose_bands(dataset: DatasetReader, name: str, given: Sequence[int] | None) -> list[int]:
+    """Return the red, green and blue bands. A black and white image's one band serves as all three."""
     texts = [re.sub(r"[\W_]+", " ", text or "").strip().lower() for text in dataset.descriptions]
-    _refuse_without_colour(dataset, name, texts)
+    _refuse_other_data(dataset, name, texts)
+    if dataset.count < 3:
+        return [1, 1, 1]
     if given:
         if max(given) > dataset.count:
             raise InputError(f"{name} has only {dataset.count} bands; correct {_BANDS_OPTION}.")
@@ -46,30 +49,36 @@ def choose_bands(dataset: DatasetReader, name: str, given: Sequence[int] | None)
     raise InputError(f"{name} has {dataset.count} bands and does not say which is red; name them in {_BANDS_OPTION}.")
 
 
-def _refuse_without_colour(dataset: DatasetReader, name: str, descriptions: list[str]) -> None:
+def _refuse_other_data(dataset: DatasetReader, name: str, descriptions: list[str]) -> None:
     if not dataset.count and dataset.subdatasets:
         raise InputError(f'{name} holds several rasters; name one, as in "{dataset.subdatasets[0]}".')
     if any(re.search(_RADAR, text) for text in descriptions):
         kind = "has radar bands"
     elif ColorInterp.palette in dataset.colorinterp:
         kind = "is a palette image"
-    elif dataset.count < 3 or dataset.dtypes[0].startswith("complex"):
+    elif (dataset.count < 3 and not _may_be_panchromatic(dataset)) or dataset.dtypes[0].startswith("complex"):
         kind = f"has {dataset.count} band(s) of {next(iter(dataset.dtypes), 'pixels')}"
     else:
         return
     raise InputError(f"{name} {kind}, so it is not a colour photograph; use imagery with red, green and blue bands.")
 
 
+def _may_be_panchromatic(dataset: DatasetReader) -> bool:
+    """One band of 8 or 16 bits, with or without alpha. Heights and radar mostly come in floats."""
+    has_one_band = dataset.count == 1 or (dataset.count == 2 and alpha_band(dataset, [1]) is not None)
+    return has_one_band and dataset.dtypes[0] in ("uint8", "uint16", "int16")
+
+
 def alpha_band(dataset: DatasetReader, colours: Sequence[int]) -> int | None:
-    """Tagged as one, or a fourth band that is only ever opaque or clear."""
+    """Tagged as one, or a second or fourth band that is only ever opaque or clear."""
     spare = [band for band in dataset.indexes if band not in colours]
     for band in spare:
         if dataset.colorinterp[band - 1] == ColorInterp.alpha:
             return band
-    if spare != [4]:
+    if spare not in ([2], [4]) or spare != [dataset.count]:
         return None
     middle = ((dataset.height // 2, dataset.height // 2 + 1), (0, dataset.width))
-    return 4 if set(np.unique(dataset.read(4, window=middle))) in ({255}, {0, 255}) else None
+    return spare[0] if set(np.unique(dataset.read(spare[0], window=middle))) in ({255}, {0, 255}) else None
 
 
 def is_filler(values: np.ndarray) -> np.ndarray:

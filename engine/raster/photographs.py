@@ -1,4 +1,4 @@
-"""Telling a colour photograph from heights, radar or a drawn map that were saved with three bands."""
+"""Telling a photograph from heights, radar or a drawn map, whatever bands they were saved with."""
 
 from __future__ import annotations
 
@@ -10,16 +10,24 @@ import numpy as np
 from .masks.collars import BLACK, WHITE, all_bands_within
 from .reader import Values
 
-_GREY = "has the same values in every band, as a DEM, a hillshade, radar or a black and white image has"
+GREY = "has one band, or the same values in every band, as a DEM, a hillshade, radar or a black and white image has"
 _RADAR = "has the negative values or the speckle of radar"
 _DRAWN = "is made of a few flat colours, as a class map or a coloured DEM is"
+_SMOOTH = "has no fine detail, as a DEM or a class map has none"
+_SHADED = "is shaded along one direction only, as a hillshade is"
 _FEWEST_PIXELS = 400
 # Fog, dusk and open water have few colours too, but all alike.
 _DRAWN_CONTRAST = 60
+# Photographs in grey measured at least 0.09, at most 0.13 and at most 0.3. Surface models have a detail of 0.03, and
+# a hillshade of gentle ground has an anisotropy of 0.5.
+_LEAST_DETAIL, _MOST_GRAIN, _MOST_ANISOTROPY = 0.05, 0.14, 0.42
 
 
 def why_not_a_photograph(patches: Iterable[Values], to_bytes: Callable[[np.ndarray], np.ndarray]) -> str | None:
-    """One patch that looks like a photograph settles it, since a refusal leaves the user with no map at all."""
+    """Return why this is no colour photograph, if it is not. `GREY` leaves open whether it is a black and white one.
+
+    One patch that looks like a photograph settles it, since a refusal leaves the user with no map at all.
+    """
     kinds, shades = [], []
     for colours, valid in patches:
         rgb = to_bytes(colours)
@@ -28,7 +36,7 @@ def why_not_a_photograph(patches: Iterable[Values], to_bytes: Callable[[np.ndarr
             continue
         red, green, blue = colours[shown].T
         if ((red == green) & (green == blue)).mean() > 0.99:
-            kinds.append(_GREY)
+            kinds.append(GREY)
         elif _is_drawn(rgb[shown]):
             kinds.append(_DRAWN)
         elif _is_radar(colours, shown):
@@ -41,7 +49,33 @@ def why_not_a_photograph(patches: Iterable[Values], to_bytes: Callable[[np.ndarr
     spread = np.ptp(np.concatenate(shades), axis=0).max() if shades else 0
     if _DRAWN in kinds:
         return _DRAWN if spread > _DRAWN_CONTRAST else None
-    return _GREY if spread else None
+    return GREY if spread else None
+
+
+def why_not_black_and_white(patches: Iterable[Values]) -> str | None:
+    """Return why a grey raster is no photograph, if it is not. With no colour to go by, texture decides."""
+    whole = [colours[..., 0].astype(np.float32) for colours, valid in patches if valid.all()]
+    if not (levels := [each for each in whole if np.ptp(each) and min(each.shape) > 16]):
+        return _SMOOTH if len(whole) > 1 and np.ptp(whole) else None
+    means = [cv2.blur(each, (5, 5)) for each in levels]
+    # Speckle is everywhere, while a photograph has some even ground and some detail.
+    grains = [np.median(np.abs(each / np.maximum(mean, 1e-9) - 1)) for each, mean in zip(levels, means)]
+    rounding = 0.25 * np.array_equal(levels, np.round(levels))  # what whole numbers add to a smooth slope
+    details = [(np.median(np.abs(each - mean)) - rounding) / each.std() for each, mean in zip(levels, means)]
+    if np.percentile(details, 75) < _LEAST_DETAIL:
+        return _SMOOTH
+    if np.percentile(grains, 20) > _MOST_GRAIN:
+        return _RADAR
+    return _SHADED if abs(np.mean([_anisotropy(each) for each in levels])) > _MOST_ANISOTROPY else None
+
+
+def _anisotropy(level: np.ndarray) -> complex:
+    """Return how much of a patch's detail runs one way, from 0 to 1, at twice the angle of that way."""
+    down, across = np.meshgrid(*map(np.fft.fftfreq, level.shape), indexing="ij")
+    frequency = np.hypot(down, across)
+    spectrum = np.abs(np.fft.fft2((level - level.mean()) * np.outer(*map(np.hanning, level.shape))))
+    power = (spectrum * frequency) ** 2 * ((frequency > 0.04) & (frequency < 0.25))
+    return complex((power * np.exp(2j * np.arctan2(down, across))).sum() / max(power.sum(), 1e-9))
 
 
 def _is_radar(colours: np.ndarray, shown: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""The one raster reader: any colour raster as RGB and validity, on a grid of square ground pixels."""
+"""The one raster reader: any photograph as RGB and validity, on a grid of square ground pixels."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from .grid import Box, Grid
 from .ground import Ground, crs_for_span
 from .masks.clouds import CELL, CloudMask
 from .masks.collars import WHITE, find_collar
-from .photographs import why_not_a_photograph
+from .photographs import GREY, why_not_a_photograph, why_not_black_and_white
 from .reader import PIXELS_A_READ, RasterReader
 
 
@@ -60,6 +60,7 @@ class Scene:
         self._choices = (None if bands is None else tuple(bands), gsd, crs, nodata, mask_cloud)
         self.masks_cloud = mask_cloud
         self.met_cloud = False  # in any read so far
+        self.is_grey = False  # known once it has been checked to be a photograph
         with self._reading(), ExitStack() as on_failure:
             self._reader = RasterReader(path, bands, nodata)
             on_failure.callback(self.close)
@@ -160,11 +161,16 @@ class Scene:
     def _sizeless(self) -> InputError:
         return InputError(f"The pixels of {self.name} have no size on the ground; georeference it again.")
 
-    def check_is_photograph(self) -> None:
+    def check_is_photograph(self, needs_colour: bool = True) -> None:
+        """Refuse heights, radar and drawn maps, and a black and white photograph too where colour is needed."""
         with self._reading():
-            reason = why_not_a_photograph(self._reader.patches(), self._to_bytes)
+            reason = GREY if len(set(self.bands)) == 1 else why_not_a_photograph(self._reader.patches(), self._to_bytes)
+            self.is_grey = reason == GREY
+            if self.is_grey and not needs_colour:
+                reason = why_not_black_and_white(self._reader.patches())
         if reason:
-            raise InputError(f"{self.name} {reason}, so it is not a colour photograph; use colour imagery.")
+            kind, remedy = ("colour photograph", "colour") if needs_colour else ("photograph", "optical")
+            raise InputError(f"{self.name} {reason}, so it is not a {kind}; use {remedy} imagery.")
 
     @cached_property
     def _white_corner(self) -> bool:
@@ -224,12 +230,16 @@ class Scene:
 
 
 def open_scene(
-    raster: Raster, bands: Sequence[int] | None = None, gsd: float | None = None, mask_cloud: bool = True
+    raster: Raster,
+    bands: Sequence[int] | None = None,
+    gsd: float | None = None,
+    mask_cloud: bool = True,
+    needs_colour: bool = True,
 ) -> Scene:
     """A user's imagery. Bands that a job's option names go before those that the layer is displayed with."""
     with ExitStack() as on_failure:
         scene = Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud)
-        on_failure.enter_context(scene).check_is_photograph()
+        on_failure.enter_context(scene).check_is_photograph(needs_colour)
         on_failure.pop_all()
     return scene
 
