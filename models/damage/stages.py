@@ -6,13 +6,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 
 from ...core.progress import Progress
 from ..runtime.runners import Runner
+
+Answer = TypeVar("Answer")
 
 
 class Instance(NamedTuple):
@@ -22,6 +24,7 @@ class Instance(NamedTuple):
     top: int
     mask: np.ndarray
     confidence: float = 1.0
+    proposal: tuple[int, int, int, int] | None = None  # the finder's box, where an outliner has redrawn the mask
 
     @property
     def box(self) -> tuple[int, int, int, int]:
@@ -39,11 +42,27 @@ class Instance(NamedTuple):
         right, bottom = (min(math.ceil(high), side) for high, side in zip(box[2:], shape[1::-1]))
         return cls(left, top, np.ones((max(1, bottom - top), max(1, right - left)), bool), confidence)
 
+    def share_in(self, pixels: np.ndarray) -> float:
+        """Return how much of it lies on the marked pixels of its view."""
+        return float(pixels[self.place][self.mask].mean())
+
     def trimmed(self) -> Instance:
         """The mask must not be empty."""
         rows, columns = (np.flatnonzero(self.mask.any(axis=axis)) for axis in (1, 0))
         mask = self.mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy()
-        return Instance(self.left + int(columns[0]), self.top + int(rows[0]), mask, self.confidence)
+        return self._replace(left=self.left + int(columns[0]), top=self.top + int(rows[0]), mask=mask)
+
+
+def painted(instances: Sequence[Instance], shape: Sequence[int]) -> np.ndarray:
+    """Return the pixels of a view that any of these covers."""
+    covered = np.zeros(shape[:2], bool)
+    for each in instances:
+        covered[each.place] |= each.mask
+    return covered
+
+
+def disc(diameter: int) -> np.ndarray:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (diameter, diameter))
 
 
 @dataclass(frozen=True)
@@ -53,7 +72,8 @@ class View:
     before: np.ndarray | None
     after: np.ndarray
     progress: Progress = field(default_factory=Progress)
-    _outputs: dict[int, list[np.ndarray]] = field(default_factory=dict)
+    core: tuple[slice, slice] = (slice(None), slice(None))  # the rest is context, which another view answers for
+    _answers: dict[object, Any] = field(default_factory=dict)
 
     @property
     def dates(self) -> list[np.ndarray]:
@@ -65,15 +85,21 @@ class View:
         return self.dates[0]
 
     def through(self, runner: Runner) -> list[np.ndarray]:
-        """Return a pair network's outputs, computed once however many stages read them."""
-        if id(runner) not in self._outputs:
-            self._outputs[id(runner)] = runner(cv2.merge(self.dates))
-        return self._outputs[id(runner)]
+        """Return a pair network's outputs."""
+        return self.once(id(runner), lambda: runner(cv2.merge(self.dates)))
+
+    def once(self, key: object, compute: Callable[[], Answer]) -> Answer:
+        """Return an answer that is computed once, however many stages ask for it."""
+        if key not in self._answers:
+            self._answers[key] = compute()
+        return self._answers[key]
 
 
 # A scorer's fields, each with a row for each building: two logits, and the features that an adaptor learns from.
 # One that cannot tell destroyed from damaged leaves out the second. A scorer may add fields of its own.
 DAMAGE, DESTRUCTION, FEATURES = "damage", "destruction", "features"
+# The damage logit that a building's worst part alone would give it. It counts where it is above the whole building's.
+WORST_PART = "worst_part"
 Scores = dict[str, np.ndarray]
 
 Finder = Callable[[View], list[Instance]]

@@ -21,7 +21,9 @@ from ...weights import load_weights, save_weights
 from ..stages import Finder, Instance, Outliner, View
 from .foundation import infer, loading, open_pretrained, read_pretrained, with_data
 
-# CLIP-BPS, as shares of a patch: a larger box holds several buildings.
+# The side of the paper's images. Its patches and size limits are shares of that, however large a view is.
+_IMAGE = 1024
+# CLIP-BPS, as shares of such a patch: a larger box holds several buildings.
 _LONGEST, _LARGEST, _OVERLAP = 0.75, 0.03, 0.1
 # A DETR gives a hundred boxes at most, and sees small things badly, so it gets patches of this side, enlarged.
 PATCH = 256
@@ -143,10 +145,11 @@ def proposals(detector: Detector, scales: int, check: Outliner) -> Finder:
     def find(view: View) -> list[Instance]:
         shape, kept = with_data(view.earliest)[2].shape, []
         for halvings in range(scales):
-            width, height = (max(8, -(-side // 2**halvings)) for side in shape[1::-1])
-            rows = _detect(detector, view, width, height)[0]
-            shares = (rows[:, 2:4] - rows[:, :2]) / torch.tensor([width, height])
-            kept.append(_suppress(rows[(shares.amax(1) <= _LONGEST) & (shares.prod(1) <= _LARGEST)]))
+            width, height = (-(-max(side, _IMAGE) // 2**halvings) for side in shape[1::-1])
+            rows, whole = _detect(detector, view, width, height)
+            shares = (rows[:, 2:4] - rows[:, :2]) / (_IMAGE / 2**halvings)
+            # Patches overlap by half, so a building that one cuts is whole in another.
+            kept.append(_suppress(rows[whole & (shares.amax(1) <= _LONGEST) & (shares.prod(1) <= _LARGEST)]))
         return check(view, _as_instances(_suppress(torch.cat(kept)), view))
 
     return find

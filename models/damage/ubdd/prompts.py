@@ -46,8 +46,10 @@ class VisionLanguage:
             return (functional.normalize(embedded) * self.model.logit_scale.exp()).cpu().numpy()
 
     def embed_crops(self, rgb: np.ndarray, instances: Sequence[Instance], least: int, progress: Progress) -> np.ndarray:
+        """Embed a crop around each building's box: as in the paper, the detector's and not that of SAM's mask."""
+
         def embed(batch: Sequence[Instance]) -> np.ndarray:
-            crops = [crop_around(rgb, instance.box, MARGIN, least) for instance in batch]
+            crops = [crop_around(rgb, instance.proposal or instance.box, MARGIN, least) for instance in batch]
             pixels = self.processor(images=crops, return_tensors="pt", input_data_format="channels_last")
             embedded = self.model.get_image_features(**pixels.to(self._device)).pooler_output
             return functional.normalize(embedded.float()).cpu().numpy()

@@ -111,4 +111,4 @@ def _cut_out(logits: np.ndarray, patch: Instance, origin: tuple[int, int], step:
         )
         > 0
     )
-    return around._replace(mask=mask).trimmed() if mask.any() else patch
+    return around._replace(mask=mask, proposal=patch.box).trimmed() if mask.any() else patch

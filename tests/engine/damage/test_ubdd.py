@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -42,6 +43,7 @@ def test_sam_outlines_houses_from_their_boxes(hamlet):
         rows, columns = np.nonzero(patch.mask)
         inside = shapely.contains_xy(house, columns + patch.left - 63.5, rows + patch.top - 31.5).sum()
         assert inside / (house.area + len(rows) - inside) > 0.7
+        assert patch.proposal in [box.box for box in boxes]
 
 
 def test_metas_checkpoints_give_the_masks_of_segment_anything_itself(hamlet, tmp_path):
@@ -132,6 +134,30 @@ def test_proposals_use_the_papers_patches_and_keep_each_building_once(scales, pa
     found = detectors.proposals(detector, scales, lambda _, boxes: boxes)(View(rgb, rgb))
     assert len(shapes) == patches
     assert [patch.box for patch in found] == [(300, 500, 340, 530)]
+
+
+@pytest.mark.parametrize("side", [256, 1024, 1216])
+def test_proposals_keep_a_house_whole_whatever_the_size_of_the_view(side):
+    rgb = np.full((side, side, 3), 60, np.uint8)
+    top = side // 2 - 22  # A patch's edge cuts it.
+    rgb[top : top + 50, top : top + 50] = 255
+
+    def detector(pictures):
+        left, top, width, height = cv2.boundingRect(cv2.inRange(pictures[0][..., 0], 100, 255))
+        # A fragment scores higher than the whole.
+        return [torch.tensor([[left, top, left + width, top + height, 1 - width * height / 5000]])[: bool(width)]]
+
+    detector.device = "cpu"
+    found = detectors.proposals(detector, 2, lambda _, boxes: boxes)(View(rgb, rgb))
+    assert [each.box for each in found] == [(top, top, top + 50, top + 50)]
+
+
+def test_prompts_see_the_detectors_box_and_not_that_of_the_mask(hamlet, tiny_clip):
+    box, mask = (Instance.of_box(each, hamlet.before.shape) for each in ((20, 20, 170, 170), (30, 30, 60, 60)))
+    instances = [box, mask._replace(proposal=box.box).trimmed(), mask]
+    of_box, outlined, of_mask = VisionLanguage(tiny_clip, "cpu").embed_crops(hamlet.before, instances, 50, Progress())
+    assert outlined == pytest.approx(of_box, abs=1e-5)
+    assert outlined != pytest.approx(of_mask, abs=1e-3)
 
 
 def test_crops_have_a_margin_and_a_least_size_even_at_an_edge():
