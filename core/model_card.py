@@ -59,6 +59,18 @@ class RoofFinder:
     edge_logit: float  # where an outline is drawn
     least_confidence: float  # a roof of a lower mean probability is dropped
     reach: int  # pixels from a roof's core to its farthest edge
+    sure_confidence: float = 0.8  # only a roof of this mean probability is added to the user's footprints
+
+
+@dataclass(frozen=True)
+class Collapse:
+    """How a pair network's "destroyed" logits are read pixel by pixel. Lengths are in pixels."""
+
+    part_side: int = 28  # of the square, about a house, in which a large building's worst part is sought
+    part_logit: float = 1.0  # a part with a higher mean flags its whole building
+    rubble_logit: float | None = None  # above it lies rubble. None unless the logit was trained against bare ground
+    rubble_width: int = 11  # a narrower heap is dropped
+    rubble_spill: int = 12  # rubble this near a ruined building is that building's
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,7 @@ class ModelCard:
     colour_correction: list[float] = field(default_factory=NO_CORRECTION.copy)
     logit_offset: float = 0.0
     roof_finder: RoofFinder | None = None
+    collapse: Collapse = Collapse()
     after_only_weight: float | None = None  # the share of a pair's logits that the after-only head gives, if any
     credits: list[str] = field(default_factory=list)
     licence: str = ""
@@ -135,6 +148,7 @@ def _from_format_2(fields: dict[str, Any]) -> ModelCard:
         "inputs": inputs,
         "tiling": Tiling(**fields["tiling"]),
         "roof_finder": finder and RoofFinder(**finder),
+        "collapse": Collapse(**fields.get("collapse", {})),
     }
     return ModelCard(**fields | parts)
 
@@ -155,7 +169,7 @@ def _check(card: ModelCard) -> None:
         return isinstance(values, list) and all(type(each) in (int, kind) and low < each < high for each in values)
 
     tiling, finder, correction = card.tiling, card.roof_finder, card.colour_correction
-    names = [each.name for each in card.inputs]
+    names, collapse = [each.name for each in card.inputs], card.collapse
     sound = {
         "anchors": within(card.anchors, 0, 1e4) and card.anchors,
         "source_gsds": within(card.source_gsds, 0, math.inf),
@@ -170,8 +184,10 @@ def _check(card: ModelCard) -> None:
         "colour_correction": within(correction, -1e-9, 1e3) and len(correction) == 6 and min(correction[:3]) > 0,
         "after_only_weight": card.after_only_weight is None or within([card.after_only_weight], -1e-9, 1),
         "logit_offset": within([card.logit_offset], -100, 100),
+        "collapse": within([collapse.part_logit, collapse.rubble_logit or 0], -100, 100)
+        and within([collapse.part_side, collapse.rubble_width, collapse.rubble_spill], 0, 256, int),
         "roof_finder": within([finder.edge_logit], -100, 100)
-        and within([finder.least_confidence], -1e-9, 1)
+        and within([finder.least_confidence, finder.sure_confidence], -1e-9, 1)
         and within([finder.reach], -1, 256, int)
         if finder
         else card.architecture != PAIR_FPN,

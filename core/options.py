@@ -157,7 +157,13 @@ class Options:
         """List the options as forms show them: inputs before outputs, and inherited options after a job's own."""
         options = [dataclasses.replace(field.metadata["option"], name=field.name) for field in dataclasses.fields(cls)]
         return sorted(
-            options, key=lambda each: (each.is_output, each.advanced, not each.required, each.name not in vars(cls))
+            options,
+            key=lambda each: (
+                each.is_output,
+                each.advanced,
+                not (each.required or each.positional),
+                each.name not in vars(cls),
+            ),
         )
 
 

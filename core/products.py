@@ -51,6 +51,7 @@ class Goal(NamedTuple):
     after: str = "input"
     before: str = ""
     paired: bool = False  # the model sees both dates together, so only the ground that they share is mapped
+    before_optional: bool = False
     # For the first estimate of a run's time, on two cores.
     model: str = ""  # the bundled model whose anchors set the size of a pixel
     seconds_a_megapixel: float = 0.2
@@ -163,7 +164,16 @@ BUILDINGS = register(
         ),
         evaluator="damage.evaluation:evaluate_damage",
         goals=(
-            Goal("Building damage", "assess_damage", "post", "pre", True, model="damage", seconds_a_megapixel=0.45),
+            Goal(
+                "Building damage",
+                "assess_damage",
+                "post",
+                "pre",
+                True,
+                before_optional=True,
+                model="damage",
+                seconds_a_megapixel=0.45,
+            ),
         ),
         trainer="train_damage_model",
         trainer_inputs={"pre": "before", "post": "after", "footprints": "result"},

@@ -47,7 +47,8 @@ def _add_argument(parser: argparse.ArgumentParser, option: Option) -> None:
     if option.choices:
         settings["choices"] = option.choices
     if option.positional:
-        parser.add_argument(option.name, **{**settings, "metavar": option.positional})
+        optional: dict[str, Any] = {} if option.required else {"nargs": "?"}
+        parser.add_argument(option.name, **{**optional, **settings, "metavar": option.positional})
     else:
         parser.add_argument(
             *(["-o"] if option.name == "output" else []), option.flag, required=option.required, **settings
@@ -60,7 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for job in JOBS.values():
         command = commands.add_parser(job.command, help=job.title, description=job.help.replace("%", "%%"))
-        command.set_defaults(job=job)
+        command.set_defaults(job=job, parser=command)
         for option in job.options.declared():
             _add_argument(command, option)
     return parser
@@ -81,8 +82,10 @@ def _own_scratch() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The log goes to standard error, and the result's figures to standard output as JSON."""
-    values = vars(build_parser().parse_args(arguments))
-    job = values.pop("job")
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Read again by the command's own parser: only that can take flags between an optional and a needed file.
+    values = vars(build_parser().parse_known_args(arguments)[0].parser.parse_intermixed_args(arguments[1:]))
+    job, _ = values.pop("job"), values.pop("parser")
     with tqdm(
         total=100, disable=None, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     ) as bar:

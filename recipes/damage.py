@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.model_card import AFTER, BEFORE, PAIR_FPN, WEIGHTS_FILE, Input, ModelCard, RoofFinder
+from ..core.model_card import AFTER, BEFORE, PAIR_FPN, WEIGHTS_FILE, Collapse, Input, ModelCard, RoofFinder
 from ..core.progress import Progress
 from ..models.damage.siamese.network import PairNetwork
 from ..models.damage.siamese.training import PairTask, damage_loss, heads_loss
@@ -34,6 +34,7 @@ CARD = ModelCard(
     source_gsds=[0.35, 0.5, 1.0],
     inputs=(Input(BEFORE, optional=True), Input(AFTER)),
     roof_finder=RoofFinder(edge_logit=0.4, least_confidence=0.72, reach=5),
+    collapse=Collapse(rubble_logit=0.0),
     after_only_weight=0.3,
     credits=[
         "xBD: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)",

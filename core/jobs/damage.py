@@ -31,12 +31,20 @@ def _preset_number(label: str, text: str, minimum: float, maximum: float, kind: 
 
 @dataclass(frozen=True)
 class PairOptions(Options):
-    pre: Raster = option(Kind.RASTER, "Imagery before", "A colour image taken before the event.", positional="PRE")
-    post: Raster = option(Kind.RASTER, "Imagery after", "A colour image taken after it.", positional="POST")
+    pre: Raster | None = option(
+        Kind.RASTER,
+        "Imagery before",
+        "An image taken before the event. Without it, collapse is mapped, but much other damage is missed.",
+        None,
+        positional="PRE",
+    )
+    post: Raster = option(
+        Kind.RASTER, "Imagery after", "An image taken after the event, in colour or black and white.", positional="POST"
+    )
     footprints: str | None = option(
         Kind.POLYGONS,
         "Building footprints",
-        "From OpenStreetMap or any other source. Without them, buildings are found in the earlier image.",
+        "From OpenStreetMap or any other source. Without them, buildings are found in the imagery.",
         None,
     )
     extent: Extent | None = common.extent_option()
@@ -52,6 +60,12 @@ class PairOptions(Options):
 
 @dataclass(frozen=True)
 class MapOptions(PairOptions):
+    add_missing: bool = option(
+        Kind.BOOLEAN,
+        "Add buildings that the footprints lack",
+        "They are marked in the field 'origin'. Without this, the ground around them does not count as analysed.",
+        True,
+    )
     threshold: float = option(
         Kind.NUMBER,
         "Threshold",
@@ -86,7 +100,9 @@ class StageOptions(PairOptions):
         "best",
         choices=("best", "paper"),
     )
-    finder: str = _preset_choice("Building finder", "Where there are no footprints.", "pair", "grounding-dino")
+    finder: str = _preset_choice(
+        "Building finder", "none looks for no buildings besides the footprints.", "pair", "grounding-dino", "none"
+    )
     proposals: bool = option(
         Kind.BOOLEAN,
         "Multi-scale proposals",
@@ -124,6 +140,7 @@ class UbddOptions(StageOptions, MapOptions):
 
 @dataclass(frozen=True)
 class TrainOptions(StageOptions):
+    pre: Raster = option(Kind.RASTER, "Imagery before", "An image taken before the event.", positional="PRE")
     grade_field: str | None = option(
         Kind.TEXT,
         "Grade field",
@@ -165,7 +182,8 @@ ASSESS = Job(
     "assess_damage",
     "damage",
     "Assess building damage",
-    "Grades every building from an image before and an image after the event, with pixels of about 1 m or finer. "
+    "Grades every building from an image taken after the event, with pixels of about 1 m or finer. "
+    "Give an image from before too if you have one: it shows more kinds of damage. "
     f"It works offline, and aligns the two images itself.\n\n{_CAUTION}\n\n{TERMS}",
     AssessOptions,
     "damage.mapping:assess_damage",
@@ -178,9 +196,9 @@ UBDD = Job(
     "Detect damage with U-BDD",
     "Flags damaged buildings with public models that never saw a damage label. It gives a second opinion on kinds "
     "of event that 'Assess building damage' was not trained on. It sees burnt and flattened buildings, but hardly "
-    "floods, and never says Destroyed.\n\n"
+    "floods, and never says Destroyed. It needs an image from before the event.\n\n"
     "The first run downloads the models that it needs: 88 MB by default. "
-    f"Without footprints, the bundled model finds the buildings by default.\n\n{_CAUTION}\n\n{TERMS}",
+    f"By default, the bundled model finds the buildings that have no footprint.\n\n{_CAUTION}\n\n{TERMS}",
     UbddOptions,
     "damage.mapping:detect_damage_ubdd",
     _FIGURES,

@@ -34,6 +34,7 @@ class PipelineConfig:
     crop: int = 100
     refine: bool = True  # align the dates and tidy the outlines, which the paper does not
     adaptor: Adaptor | None = None
+    maps_rubble: bool = False  # where the finder and the scorer are a pair network that can
 
     @property
     def least_box_score(self) -> float:

@@ -12,13 +12,15 @@ import shapely
 from ...core.errors import InputError
 from ...core.jobs.damage import PairOptions
 from ...core.model_card import STRIDE, ModelCard, Tiling
+from ...core.options import Raster
 from ...core.progress import Progress
 from ..raster.grid import Block
-from ..raster.scene import open_scene
+from ..raster.scene import Scene, open_scene
 from ..tiling.blocks import area_of_interest, blocks_in
 from ..vector.layers import mended_rows, read_polygon_layer, read_polygons
 from .finders import Footprints
 from .pair import COARSE, Pair
+from .sharpness import check_sharpness
 
 _LARGE_PIXELS = 10**8
 
@@ -29,8 +31,8 @@ class PipelineInputs:
     area: shapely.Geometry  # in the grid's pixels
     footprints: Footprints | None
 
-    def blocks(self, tiling: Tiling, int8: bool = False) -> list[Block]:
-        """Return the blocks that may hold a building."""
+    def blocks(self, tiling: Tiling, int8: bool = False, everywhere: bool = False) -> list[Block]:
+        """Return the blocks that hold a footprint. Without footprints, or if `everywhere`, add those of the area."""
         # A large scene fills GDAL's cache and has many buildings to hold, so a network in floats gets smaller blocks.
         if self.area.area > _LARGE_PIXELS and not int8:
             tiling = replace(tiling, block=max(1, tiling.block * 3 // 4 // STRIDE) * STRIDE)
@@ -38,17 +40,21 @@ class PipelineInputs:
             return blocks_in(self.pair.grid, tiling, self.area)
         blocks = blocks_in(self.pair.grid, tiling, self.pair.overlap)
         built_on = self.footprints.tree.query(shapely.box(*np.array([block.core for block in blocks]).T))[0]
-        return [blocks[index] for index in np.unique(built_on)]
+        wanted = set(blocks_in(self.pair.grid, tiling, self.area) if everywhere else ())
+        wanted.update(blocks[index] for index in np.unique(built_on))
+        return [block for block in blocks if block in wanted]
 
 
 @contextmanager
 def open_inputs(options: PairOptions, card: ModelCard, align: bool, progress: Progress) -> Iterator[PipelineInputs]:
     """Open and check a damage job's imagery, area and footprints."""
     with ExitStack() as opened:
-        before, after = (
-            raster and opened.enter_context(open_scene(raster, bands, options.gsd, options.mask_cloud))
-            for raster, bands in ((options.pre, options.before_bands), (options.post, options.bands))
-        )
+
+        def scene(raster: Raster, bands: tuple[int, ...] | None) -> Scene:
+            return opened.enter_context(open_scene(raster, bands, options.gsd, options.mask_cloud, needs_colour=False))
+
+        before = scene(options.pre, options.before_bands) if options.pre else None
+        after = scene(options.post, options.bands)
         earliest = before or after
         clouds = read_polygons(options.clouds, earliest.crs) if options.clouds else None
         pair = Pair(before, after, card.anchors[0], clouds, align)
@@ -60,8 +66,12 @@ def open_inputs(options: PairOptions, card: ModelCard, align: bool, progress: Pr
         area = pair.overlap if asked is None else shapely.intersection(asked, pair.overlap)
         if area.area == 0:
             raise InputError(f"The area to map does not overlap {after.name}; check its place, or leave it out.")
-        footprints = _read_footprints(options.footprints, pair, asked) if options.footprints else None
+        check_sharpness(pair, area, progress)
+        footprints = _read_footprints(options.footprints, pair, asked, progress) if options.footprints else None
         progress.log(f"Imagery: {pair.description}")
+        for each in pair.scenes.values():
+            if each.is_grey:
+                progress.warn(f"{each.name} is black and white, so mud, floodwater and burns are harder to see.")
         if (gsd := max(earliest.gsd, after.gsd)) > COARSE:
             progress.warn(
                 f"{gsd:.3g} m pixels are coarse for this; expect it to miss small buildings and light damage."
@@ -69,17 +79,19 @@ def open_inputs(options: PairOptions, card: ModelCard, align: bool, progress: Pr
         yield PipelineInputs(pair, area, footprints)
 
 
-def _read_footprints(source: str, pair: Pair, asked: shapely.Geometry | None) -> Footprints:
+def _read_footprints(source: str, pair: Pair, asked: shapely.Geometry | None, progress: Progress) -> Footprints:
+    """Read the footprints, less those off the imagery or outside the asked area."""
     layer = read_polygon_layer(source, "buildings")
     shapes = mended_rows(pair.to_grid(layer.geometries, layer.crs))
-    if asked is not None:
-        shapely.prepare(asked)
-        wanted = shapely.intersects(asked, shapes)
-        layer, shapes = layer.take(wanted), shapes[wanted]
-    tree = shapely.STRtree(shapes)
-    if not len(tree.query(pair.overlap, "intersects")):
+    shapely.prepare([pair.overlap, asked])
+    in_view = shapely.intersects(pair.overlap, shapes)
+    wanted = np.ones_like(in_view) if asked is None else shapely.intersects(asked, shapes)
+    if not (wanted & in_view).any():
         raise InputError(
-            "No footprint lies where both images have the area to map; "
+            "No footprint lies on the imagery in the area to map; "
             "check the footprints' CRS, or leave them out to have the buildings found."
         )
-    return Footprints(tree, layer)
+    off = wanted & ~in_view & (shapely.area(layer.geometries) > 0)
+    if off.any():
+        progress.log(f"{off.sum():,} footprint(s) lie off the imagery, and are left out of the result.")
+    return Footprints(shapely.STRtree(shapes[wanted & ~off]), layer.take(wanted & ~off))

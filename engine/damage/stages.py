@@ -44,9 +44,15 @@ class Models:
     stamps: list[float] = field(default_factory=list)  # of the public models' files
 
     def load(self, stages: dict[str, Stage], name: str) -> Any:
-        if missing := set(stages[name].dates) - set(self.dates):
-            raise OptionError(f"The stage '{name}' needs the {missing.pop()} image; give one, or choose another stage.")
+        self.need(stages[name].dates, f"The stage '{name}'")
         return stages[name].load(self)
+
+    def need(self, dates: Collection[str], what: str) -> None:
+        if missing := set(dates) - set(self.dates):
+            raise OptionError(
+                f"{what} needs the {missing.pop()} image; give one, "
+                "or use 'Assess building damage' (aftermap damage) with the bundled model."
+            )
 
     def locate(self, role: str, name: str) -> Path:
         """Return the place of a public model, downloading it if need be."""

@@ -182,7 +182,7 @@ class _TrainingRun:
         return self._run(replace(config, scorer="pair", adaptor=None), None, model, progress)
 
     def _score(self, buildings: np.ndarray, config: PipelineConfig, model: DamageModel, progress: Progress) -> Scores:
-        return self._run(config, Footprints(shapely.STRtree(buildings)), model, progress).scores
+        return self._run(replace(config, finder="none"), Footprints(shapely.STRtree(buildings)), model, progress).scores
 
     def _run(
         self, config: PipelineConfig, given: Footprints | None, model: DamageModel, progress: Progress

@@ -102,6 +102,16 @@ def _column(series: Any) -> Any:
     return series.to_numpy() if series.dtype.kind in "ib" and not series.hasnans else series.array
 
 
+def with_nulls(column: Any, count: int) -> Any:
+    """Return a layer's column with so many null rows at its end."""
+    import pandas
+
+    rows = np.append(np.arange(len(column)), np.full(count, -1))
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fO":
+        return np.append(column, np.full(1, np.nan if column.dtype.kind == "f" else None, column.dtype))[rows]
+    return pandas.array(column).take(rows, allow_fill=True) if count else column
+
+
 def polygon_parts(geometries: np.ndarray) -> np.ndarray:
     """Return the single polygons that the geometries are made of."""
     parts = shapely.get_parts(shapely.get_parts(geometries))

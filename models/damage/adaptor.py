@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 
 from ...core.errors import ModelError
 from ...core.model_card import ADAPTOR_FILE
-from .stages import DAMAGE, FEATURES, Instance, Scorer, Scores, View
+from .stages import DAMAGE, FEATURES, WORST_PART, Instance, Scorer, Scores, View
 
 SUREST = 0.1
 _SETTINGS = {"scorer", "vision_language", "features", "crop"}
@@ -44,6 +44,7 @@ class Adaptor:
 
         def score(view: View, instances: Sequence[Instance]) -> Scores:
             scores = scorer(view, instances)
+            scores.pop(WORST_PART, None)
             return scores | {DAMAGE: self.logits(scores[FEATURES])}
 
         return score

@@ -43,7 +43,7 @@ class Plan(NamedTuple):
 def plan_runs(choices: Choices) -> Plan:
     goal = choices.goal
     if goal.before:
-        if not choices.before or not choices.images:
+        if not choices.images or not (choices.before or goal.before_optional):
             return Plan([], tr("Choose which image is from before the event, and which from after."))
         if choices.before is choices.images[0]:
             return Plan([], tr("Before and after are the same layer; choose two."))
@@ -76,6 +76,8 @@ def plan_runs(choices: Choices) -> Plan:
         lines[_MOST_LINES - 1 :] = [more.format(count=number(len(runs)), all=number(len(lines)))]
     if choices.before and in_order(choices.before, choices.images[0]) == (choices.images[0], choices.before):
         lines.append(tr("By their names, before and after are the wrong way round."))
+    if goal.before and not choices.before:
+        lines.append(tr("With no image from before, collapse is mapped, but much other damage is missed."))
     if runs:
         lines.append(
             (tr("Time: {time}, plus the download") if fetches else tr("Time: {time}")).format(time=roughly(seconds))

@@ -168,7 +168,7 @@ def test_of_a_file_with_several_layers_none_is_guessed_to_be_the_footprints(pane
 
 def test_a_damage_run_tells_what_was_not_analysed_and_hides_the_footprints(panel, scenes, project):
     images = [project.addMapLayer(QgsRasterLayer(str(scenes / "hills.tif"), name)) for name in ("pre", "post")]
-    houses = drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, 5000, 6000)])
+    houses = drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, -10, -11, 5000)])
     drop(panel, layers(*images, houses))
     panel.form.run.click()
     row = panel.rows[finish(panel)[0]]
@@ -207,6 +207,15 @@ def test_two_dates_are_offered_for_damage_but_their_order_is_never_guessed(panel
     project.addMapLayer(QgsRasterLayer(str(scenes / "hills.tif"), "c"))
     project.removeMapLayer(before)
     assert panel.form.before.currentLayer() is None
+
+
+def test_damage_can_be_mapped_from_one_image_and_the_panel_says_what_that_misses(panel, scenes):
+    drop(panel, files(scenes / "hills.tif"))
+    panel.form.goal.setCurrentText(NEW_LANDSLIDES.label)
+    assert not panel.form.run.isEnabled()
+    panel.form.goal.setCurrentText(DAMAGE.label)
+    assert [run.layers for run in panel.form.plan().runs] == [{"POST": panel.form.images[0].id()}]
+    assert "no image from before" in panel.form.summary.text()
 
 
 def test_neighbouring_tiles_are_queued_not_compared(panel, scenes, tmp_path):

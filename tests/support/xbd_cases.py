@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import pyproj
 import rasterio
@@ -18,11 +19,15 @@ from ...core.jobs import JOBS
 from ...core.outputs.rule import Destination
 from ...core.progress import Progress
 from ...engine.damage.evaluation import Tally, in_common_metres, tally
+from ...engine.damage.finders import FOOTPRINT
+from ...engine.damage.grades import read_kinds
+from ...engine.damage.mapping import ORIGIN
 from ...engine.dispatch import run_job
 from ...engine.output.outputs import Result, write_results
 from ...engine.raster.ground import apply_affine
 from ...engine.raster.scene import Scene
 from ...engine.vector.layers import Layer, read_layer
+from ...models.damage.tiles import Kind
 from ...recipes.data import XbdPair
 from .recolouring import recolour
 from .synthetic import UTM, write_raster
@@ -34,17 +39,36 @@ def save_footprints(layer: Layer, path: Path, **fields: np.ndarray) -> str:
     return str(path)
 
 
-def run_pair(job: str, pair: XbdPair, footprints: bool, **options: Any) -> Tally:
+def run_damage(job: str, pre: Path | None, post: Path, footprints: Layer | None = None, **options: Any) -> Layer:
+    """Return a real job's buildings. With `footprints`, return only those, and not the buildings that it adds."""
     with tempfile.TemporaryDirectory() as folder:
         output = f"{folder}/result.gpkg"
         if footprints:
-            options["footprints"] = save_footprints(pair.buildings, Path(folder) / "footprints.gpkg")
-        run_job(
-            JOBS[job],
-            JOBS[job].options(**{"pre": pair.pre, "post": pair.post, "output": output, **options}),
-            Progress(),
-        )
-        return tally(*in_common_metres(read_layer(output, "buildings"), pair.buildings))
+            options["footprints"] = save_footprints(footprints, Path(folder) / "footprints.gpkg")
+        run_job(JOBS[job], JOBS[job].options(**{"pre": pre, "post": post, "output": output, **options}), Progress())
+        result = read_layer(output, "buildings")
+    return result.take(result.fields[ORIGIN] == FOOTPRINT) if footprints else result
+
+
+def run_pair(job: str, pair: XbdPair, footprints: bool, **options: Any) -> Tally:
+    result = run_damage(job, pair.pre, pair.post, pair.buildings if footprints else None, **options)
+    return tally(*in_common_metres(result, pair.buildings))
+
+
+def is_flagged(result: Layer) -> np.ndarray:
+    return np.asarray(read_kinds(result, None, "result")) > Kind.INTACT
+
+
+def rewritten(image: Path, target: Path, change: Callable[[np.ndarray], np.ndarray]) -> Path:
+    """Return a copy with changed pixels. Black, which is nodata, stays black."""
+    with rasterio.open(image) as raster:
+        rgb = np.ascontiguousarray(np.moveaxis(raster.read(), 0, -1))
+        return write_raster(target, change(rgb) * rgb.any(axis=2, keepdims=True), raster.transform, raster.crs)
+
+
+def as_jpeg(rgb: np.ndarray, quality: int = 50) -> np.ndarray:
+    saved = cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR_RGB))
 
 
 def altered(image: Path, target: Path, look: str | None = None, metres: float = 0) -> Path:

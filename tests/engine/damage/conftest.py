@@ -59,6 +59,7 @@ def assess(run, tmp_path_factory):
         result = run(job, **{"pre": place.pre, "post": place.post, "output": output, **options})
         result.output, result.layer = output, read_layer(str(output), "buildings")
         result.grades, result.scores = result.layer.fields["damage_gra"], result.layer.fields["dmg_score"]
+        result.origins = result.layer.fields["origin"]
         result.flagged = np.isin(result.grades, ["Destroyed", "Damaged", "Possibly damaged"])
         result.analysed = shapely.union_all(read_layer(str(output), "analysed_area").geometries)
         return result

@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,10 +10,10 @@ import rasterio
 import rasterio.warp
 import shapely
 from affine import Affine
-from aftermap.core.errors import InputError, ModelError
+from aftermap.core.errors import InputError, ModelError, OptionError
 from aftermap.core.jobs.damage import BUNDLED_MODEL
 from aftermap.core.jobs.landslides import BUNDLED_MODEL as LANDSLIDE_MODEL
-from aftermap.core.model_card import read_card
+from aftermap.core.model_card import AFTER, BEFORE, Input, read_card
 from aftermap.engine.damage.evaluation import Tally
 from aftermap.recipes.data import Data
 from aftermap.tests.support.recolouring import recolour
@@ -55,7 +57,7 @@ def test_found_buildings_appear_once_across_block_edges_with_tidy_outlines(make_
     assert shapely.union_all(found).area == pytest.approx(shapely.area(found).sum())
 
 
-def test_dates_may_differ_in_crs_resolution_extent_depth_colour_and_place(town, assess, tmp_path):
+def test_dates_may_differ_in_crs_resolution_extent_depth_colour_and_place(town, assess, save_layer, tmp_path):
     moved = Affine.translation(6, -4) @ placed(0.5)
     source = np.moveaxis(recolour(town.after, "blue cast")[:, :400], -1, 0).astype(np.uint16) * 8
     bounds = rasterio.transform.array_bounds(512, 400, moved)
@@ -67,13 +69,14 @@ def test_dates_may_differ_in_crs_resolution_extent_depth_colour_and_place(town, 
         source, warped, moved, src_crs=UTM, dst_transform=transform, dst_crs="EPSG:4326", resampling=1
     )
     post = write_raster(tmp_path / "post.tif", np.moveaxis(warped, 0, -1), transform, "EPSG:4326", nodata=0)
-    result = assess(town, post=post, footprints=town.footprints)
+    result = assess(town, post=post, footprints=save_layer(town.houses, number=np.arange(len(town.houses))))
     assert result.layer.crs.to_epsg() == 4326
     assert float(result.log.partition("dates of ")[2].split()[0]) == pytest.approx(np.hypot(6, 4), abs=0.4)
-    inside, outside = town.corners[..., 0].max(axis=1) < 395, town.corners[..., 0].mean(axis=1) > 400
-    assert list(result.flagged[inside]) == list(town.ruined[inside])
-    assert set(result.grades[outside]) == {"Not Analysed"}
-    assert np.isnan(result.scores[outside]).all()
+    inside, outside = town.corners[..., 0].max(axis=1) < 395, town.corners[..., 0].min(axis=1) > 420
+    numbers = result.layer.fields["number"]
+    assert list(result.flagged[inside[numbers]]) == list(town.ruined[inside])
+    assert outside.any()
+    assert not outside[numbers].any()
 
 
 @pytest.mark.parametrize("given", [True, False])
@@ -115,9 +118,11 @@ def test_awkward_footprints_each_keep_a_row(town, assess, save_layer):
             shapely.MultiPolygon(list(town.houses[town.ruined][:2])),
         ],
         "No visible damage": [house],
-        "Not Analysed": [None, shapely.Polygon(), shapely.box(0, 0, 10, 10)],
+        "Not Analysed": [None, shapely.Polygon()],
     }
-    result = assess(town, footprints=save_layer(shape for shapes in given.values() for shape in shapes))
+    result = assess(
+        town, footprints=save_layer(shape for shapes in given.values() for shape in shapes), add_missing=False
+    )
     assert list(result.grades) == [grade for grade, shapes in given.items() for _ in shapes]
 
 
@@ -171,9 +176,9 @@ def test_the_command_works_without_torch(town, assess, tmp_path):
     arguments = [
         "damage",
         town.pre,
-        town.post,
         "-o",
         tmp_path / "out.shp",
+        town.post,
         "--footprints",
         town.footprints,
         "--adapt",
@@ -203,3 +208,14 @@ def test_the_joplin_tornado_is_found_where_it_struck(data, assess, town):
     north, analysed = (north - north.min()) / np.ptp(north), result.grades != "Not Analysed"
     assert result.flagged[analysed & (north < 0.4)].mean() > 0.9
     assert result.flagged[analysed & (north > 0.88)].mean() < 0.3
+
+
+def test_what_needs_two_dates_says_so(hamlet, assess, run, tmp_path):
+    old = shutil.copytree(BUNDLED_MODEL, tmp_path / "old")
+    replace(read_card(old), inputs=(Input(BEFORE), Input(AFTER))).write(old)
+    with pytest.raises(ModelError, match="needs the before image; give one"):
+        assess(hamlet, pre=None, model=old)
+    with pytest.raises(OptionError, match="'change' needs the before image; give one"):
+        assess(hamlet, "detect_damage_ubdd", pre=None)
+    with pytest.raises(OptionError, match=r"Imagery before.*is needed"):
+        run("train_damage_model", post=hamlet.post, output=tmp_path / "model")

@@ -11,7 +11,7 @@ from aftermap.core.errors import InputError, OutputError
 from aftermap.engine.raster.ground import apply_affine, reproject
 from aftermap.engine.vector.layers import read_layer
 from aftermap.tests.support.forms import FORMS, PLAIN
-from aftermap.tests.support.scenery import with_cloud
+from aftermap.tests.support.scenery import noise, with_cloud
 from aftermap.tests.support.synthetic import UTM, placed, write_raster
 from aftermap.tests.support.town import town_pair
 
@@ -107,7 +107,8 @@ def test_awkward_footprints_keep_their_rows_and_fields(street, usual, assessed, 
     shapes = shapely.force_3d(reproject(shapes, pyproj.CRS(UTM), pyproj.CRS(4326)), 12)
     numbers = np.arange(len(shapes))
     theirs = {"Reviewed": np.full(len(shapes), "by the council", object), "area_m2": numbers, "damage_grade": numbers}
-    layer = assessed(name, footprints=save_footprints(tmp_path / "in.gpkg", shapes, "EPSG:4326", **theirs))
+    given = save_footprints(tmp_path / "in.gpkg", shapes, "EPSG:4326", **theirs)
+    layer = assessed(name, footprints=given, add_missing=False)
     assert [column.tolist() for column in list(layer.fields.values())[:3]] == [
         each.tolist() for each in theirs.values()
     ]
@@ -118,11 +119,48 @@ def test_awkward_footprints_keep_their_rows_and_fields(street, usual, assessed, 
     assert shapely.area(layer.geometries[1]) == pytest.approx(shapely.area(street.houses[1:3]).sum(), rel=1e-4)
 
 
-def test_either_date_must_be_a_photograph(street, assessed, tmp_path):
-    grey = write_raster(tmp_path / "grey.tif", street.town.before[..., [1, 1, 1]], placed(0.5))
+@pytest.mark.parametrize("date", ["pre", "post"])
+@pytest.mark.parametrize("form", ["8 bits", "16 bits", "8 bits and alpha", "16 bits and alpha", "three equal bands"])
+def test_either_date_may_be_black_and_white(run, street, usual, assessed, tmp_path, date, form):
+    grey = (street.town.before if date == "pre" else street.town.after).mean(axis=2, keepdims=True)
+    pixels = (grey * 7.3 + 90).astype(np.uint16) if "16" in form else grey.astype(np.uint8)
+    if "alpha" in form:
+        pixels = np.dstack([pixels, np.full_like(pixels, np.iinfo(pixels.dtype).max)])
+        pixels[:, :104, 1] = 0
+    profile = {"alpha": "yes"} if "alpha" in form else {}
+    image = write_raster(tmp_path / "pan.tif", pixels.repeat(3 if "three" in form else 1, 2), placed(0.5), **profile)
+    grades = assessed(**{date: image}, add_missing=False).fields["damage_gra"]
+    hidden = (street.town.corners[..., 0].max(axis=1) < 104) & ("alpha" in form)
+    assert list(grades == "Not Analysed") == list(hidden)
+    assert ((grades != "No visible damage") == flagged(usual))[~hidden].mean() > 0.85
+    with pytest.raises(InputError, match="not a colour photograph"):
+        run("map_landslides", input=image, output=tmp_path / "slides.gpkg")
+
+
+def grey_rasters():
+    rng = np.random.default_rng(0)
+    heights, rough = 900 + 40 * noise(rng, 512, 300, 150), noise(rng, 512, 40, 20, 10)
+    speckled = np.exp(0.3 * noise(rng, 512, 80)) * np.sqrt(rng.gamma(2, 0.5, (512, 512)))
+    return {
+        "DEM": (heights.astype(np.float32), "1 band.s. of float32"),
+        "DEM in three bands": (np.dstack([heights] * 3), "no fine detail"),
+        "DEM in metres": (heights.astype(np.int16), "no fine detail"),
+        "DEM in centimetres": ((heights * 100 - 60_000).astype(np.uint16), "no fine detail"),
+        "class map": ((heights // 30 % 4 * 40 + 20).astype(np.uint8), "no fine detail"),
+        "hillshade": ((180 + 150 * np.add(*np.gradient(rough))).clip(1, 255).astype(np.uint8), "hillshade"),
+        "radar": ((speckled * 300).astype(np.uint16), "radar"),
+        "radar in bytes": ((speckled * 70).clip(1, 255).astype(np.uint8), "radar"),
+        "two polarisations": ((np.dstack([speckled, speckled.T]) * 300).astype(np.uint16), "2 band"),
+    }
+
+
+@pytest.mark.parametrize("kind", grey_rasters())
+def test_heights_and_radar_are_not_taken_for_black_and_white_photographs(assessed, tmp_path, kind):
+    pixels, cause = grey_rasters()[kind]
+    image = write_raster(tmp_path / "grey.tif", np.atleast_3d(pixels), placed(0.5))
     for date in ("pre", "post"):
-        with pytest.raises(InputError, match="not a colour photograph"):
-            assessed(**{date: grey})
+        with pytest.raises(InputError, match=f"{cause}.*photograph"):
+            assessed(**{date: image})
 
 
 def test_the_footprints_are_never_the_output(street, assessed):

@@ -31,7 +31,9 @@ def test_a_new_scorer_runs_on_one_date_and_its_fields_are_means_over_whole_build
         return {DAMAGE: colours[:, 0], "colour": colours, "unwanted": colours}
 
     monkeypatch.setitem(SCORERS, "colour", Stage(lambda _: score))
-    pipeline = Pipeline(PipelineConfig(scorer="colour"), after_alone, DamageModel.open(None), "cpu", Progress())
+    pipeline = Pipeline(
+        PipelineConfig(finder="none", scorer="colour"), after_alone, DamageModel.open(None), "cpu", Progress()
+    )
     scores = pipeline.run(after_alone.blocks(Tiling(64)), BlockRuns("cpu"), Progress(), ["colour"])[0].scores
     assert set(scores) == {DAMAGE, DESTRUCTION, "colour"}
     for colour, (left, top, right, bottom) in zip(scores["colour"], BOXES[:2]):

@@ -89,7 +89,7 @@ def test_pseudo_labels_are_the_surest_tenth_of_each_class_and_spare_true_ones():
 def test_self_training_takes_the_students_surest_boxes_and_keeps_trusted_footprints():
     boxes = shapely.box(np.arange(4) * 20, 0, np.arange(4) * 20 + 10, 10)
     labels = Labels(boxes[:2], np.array([Kind.INTACT, Kind.DESTROYED]))
-    found = Findings(boxes[1:], np.array([0.9, 0.9, 0.6]), {})
+    found = Findings(boxes[1:], np.array([0.9, 0.9, 0.6]), {}, np.full(3, "found"))
     own, both = (labels.with_surest(found, 0.8, trusted) for trusted in (False, True))
     assert (list(own.buildings), list(own.kinds)) == (list(boxes[1:3]), [Kind.DESTROYED, Kind.UNGRADED])
     assert list(both.buildings) == [boxes[2], boxes[0], boxes[1]]
