@@ -15,7 +15,7 @@ NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DA
 
 .PHONY: setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
 .PHONY: zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
-.PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-accuracy damage-benchmark
+.PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-unseen damage-accuracy damage-benchmark
 
 setup: engine qgis
 
@@ -135,6 +135,10 @@ damage-model: build/tiles/.prepared
 damage-accuracy: engine
 	$(NEEDS_DATA)
 	"$(ENGINE)" -m aftermap.benchmarks.damage_accuracy "$(DATA)" $(ARGS)
+
+damage-unseen: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.damage_unseen "$(DATA)" $(if $(MODEL),--model "$(MODEL)") $(ARGS)
 
 damage-benchmark: engine
 	$(NEEDS_DATA)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 
 from ..core.jobs import damage
 from ..core.progress import Progress
@@ -22,10 +23,12 @@ from ..models.damage.measures import f1
 from ..models.damage.tiles import Kind
 from ..recipes.damage import LEFT_OUT
 from ..recipes.data import Data, XbdPair
+from ..tests.support.earthquake_cases import Earthquake
 from ..tests.support.recolouring import NAMES
 from ..tests.support.xbd_cases import altered, as_one_pair, run_pair, sampled, save_footprints
 
 ASSESS, UBDD = damage.ASSESS.name, damage.UBDD.name
+SHORT_TRAINING = 60  # steps
 GRADING = ("compared", "uncompared", "damaged_f1", "auc", "intact_flagged", "destroyed_f1")
 FINDING = ("building_f1", "building_count_f1", "damaged_area_f1", "damaged_f1", "auc", "intact_flagged")
 
@@ -82,32 +85,61 @@ def unseen(pairs: list[XbdPair], scratch: Path) -> None:
             row(f"{event} left out, ADAPT {adapt}", [tally], GRADING)
 
 
+def _kahramanmaras(data: Data, metres: float, scratch: Path) -> Earthquake:
+    return Earthquake.read(data, "kahramanmaras").cropped(metres, scratch)
+
+
+def _train(pre: Path | None, post: Path, model: Path, **options: Any) -> Path:
+    given = {"pre": pre, "post": post, "output": model, "steps": SHORT_TRAINING, **options}
+    run_job(damage.TRAIN, damage.TRAIN.options(**given), Progress())
+    return model
+
+
 def training(data: Data, scratch: Path) -> None:
-    """U-BDD++ from the model that never saw Harvey, on ten of that event's `train` tiles."""
-    event = LEFT_OUT[0]
-    lessons, tests = (
-        [pair for pair in each.xbd_pairs() if pair.event == event and len(pair.kinds)]
-        for each in (replace(data, split="train"), data)
-    )
-    taught = as_one_pair(lessons[::5], scratch)
-    for graded in (100, 0):
-        reviewed = np.random.default_rng(0).permutation(len(taught.kinds)) < graded
-        footprints = save_footprints(
-            taught.buildings, scratch / f"{graded}.gpkg", subtype=taught.buildings.fields["subtype"], reviewed=reviewed
-        )
-        model = scratch / f"model-{graded}"
-        given = {
-            "pre": taught.pre,
-            "post": taught.post,
-            "footprints": footprints,
-            "model": f"build/models/damage-without-{event}",
-        }
-        run_job(damage.TRAIN, damage.TRAIN.options(**given, output=model), Progress())  # type: ignore[call-arg, arg-type]
-        row(
-            f"{event} left out, then trained with {graded} grades",
-            [run_pair(ASSESS, pair, True, model=model) for pair in tests],
-            GRADING,
-        )
+    """The bundled model, trained on the grades in the west of Kahramanmaraş's centre, and scored in its east."""
+    city = _kahramanmaras(data, 500, scratch)
+    outlines = city.outlines
+    eastings = shapely.get_x(shapely.centroid(outlines.geometries))
+    west, ruins = eastings < np.median(eastings), len(city.ruins.geometries)
+    graded = save_footprints(outlines, scratch / "graded.gpkg", **outlines.fields, reviewed=west)
+    east = replace(city, ruins=city.ruins.take(~west[:ruins]), intact=city.intact[~west[ruins:]])
+    model = _train(city.pre, city.post, scratch / "graded-model", footprints=graded)
+    print(f"Kahramanmaraş's east, the bundled model: {east.given_outlines()}")
+    print(f"  trained on {west.sum()} grades in the west: {east.given_outlines(model=model)}", flush=True)
+
+
+def no_labels(pairs: list[XbdPair], scratch: Path) -> None:
+    """U-BDD++ with the change scorer as its teacher, on the two tiles of the fire that have the most buildings."""
+    fire = sorted((pair for pair in pairs if pair.event == "santa-rosa-wildfire"), key=lambda pair: -len(pair.kinds))
+    whole = as_one_pair(fire[:2], scratch)
+    model = _train(whole.pre, whole.post, scratch / "fire-model", scorer="change")
+    for name, options in (("U-BDD", {}), ("U-BDD++ with no labels", {"model": model})):
+        row(f"{name}, two tiles of {whole.event}", [run_pair(UBDD, whole, True, finder="none", **options)], GRADING)
+
+
+def city_no_labels(data: Data, scratch: Path) -> None:
+    city = _kahramanmaras(data, 400, scratch)
+    model = _train(city.pre, city.post, scratch / "city-model", scorer="change")
+    for name, options in (("U-BDD", {}), ("U-BDD++ with no labels", {"model": model})):
+        print(f"{name}, 400 m of Kahramanmaraş: {city.given_outlines(UBDD, finder='none', **options)}", flush=True)
+
+
+def city_ubdd(data: Data, scratch: Path) -> None:
+    city = Earthquake.read(data, "kahramanmaras")
+    print(f"U-BDD, Kahramanmaraş, given outlines: {city.given_outlines(UBDD, finder='none')}", flush=True)
+    print(f"U-BDD, 600 m of it, no footprints: {city.cropped(600, scratch).without_footprints(UBDD)}", flush=True)
+
+
+def city_both(data: Data, scratch: Path) -> None:
+    city = _kahramanmaras(data, 500, scratch)
+    for scorer in ("change", "both"):
+        print(f"U-BDD, {scorer}, 500 m of Kahramanmaraş: {city.given_outlines(UBDD, finder='none', scorer=scorer)}")
+
+
+def city_outliners(data: Data, scratch: Path) -> None:
+    city = _kahramanmaras(data, 400, scratch)
+    for outliner in ("none", "sam"):
+        print(f"U-BDD, outliner {outliner}, 400 m of Kahramanmaraş: {city.without_footprints(UBDD, outliner=outliner)}")
 
 
 def _steadiness(job: str, pairs: list[XbdPair], scratch: Path) -> None:
@@ -119,7 +151,7 @@ def _steadiness(job: str, pairs: list[XbdPair], scratch: Path) -> None:
         for index, pair in enumerate(chosen):
             image, look = (pair.pre, pair.post)[index // len(NAMES) % 2], NAMES[index % len(NAMES)]
             twin = altered(image, scratch / "twin.tif", look if recolours else None, metres)
-            tallies.append(run_pair(job, replace(pair, pre=image, post=twin), True))
+            tallies.append(run_pair(job, replace(pair, pre=image, post=twin), True, add_missing=False))
         kinds = Tally.pooled(tallies).kinds
         print(
             f"{job}, one image twice, {name}: "
@@ -130,48 +162,58 @@ def _steadiness(job: str, pairs: list[XbdPair], scratch: Path) -> None:
         moved = (replace(pair, post=altered(pair.post, scratch / "moved.tif", metres=metres)) for pair in chosen)
         row(
             f"{job}, the real later image shifted {metres} m",
-            [run_pair(job, pair, True) for pair in moved],
+            [run_pair(job, pair, True, add_missing=False) for pair in moved],
             GRADING,
         )
 
 
 def ubdd(pairs: list[XbdPair], _scratch: Path) -> None:
-    measure("U-BDD's default (change), footprints", UBDD, pairs, True)
+    measure("U-BDD's default (change), footprints", UBDD, pairs, True, finder="none")
+
+
+def ubdd_found(pairs: list[XbdPair], _scratch: Path) -> None:
+    measure("U-BDD's default (change), no footprints, every eighth tile", UBDD, pairs[::8], False)
 
 
 def _on_a_sample(scorer: str, pairs: list[XbdPair], _scratch: Path) -> None:
     """SigLIP takes half a second a building."""
-    measure(f"U-BDD, {scorer}, a sample of footprints", UBDD, sampled(pairs, 500), True, scorer=scorer)
+    sample = sampled(pairs[::4], 150)
+    measure(f"U-BDD, {scorer}, a sample of footprints", UBDD, sample, True, finder="none", scorer=scorer)
 
 
 def outliners(pairs: list[XbdPair], _scratch: Path) -> None:
+    """SAM is slow, so it gets one tile of ordinary density from each of three events."""
+    chosen = {pair.event: pair for pair in pairs if pair.event in LEFT_OUT and 30 <= len(pair.kinds) <= 100}
     for outliner in ("none", "sam"):
-        measure(
-            f"U-BDD, no footprints, outliner {outliner}, every eighth tile", UBDD, pairs[::8], False, outliner=outliner
-        )
+        name = f"U-BDD, no footprints, outliner {outliner}, {len(chosen)} tiles"
+        measure(name, UBDD, list(chosen.values()), False, outliner=outliner)
 
 
-PARTS: dict[str, Callable[[list[XbdPair], Path], None]] = {
-    part.__name__: part for part in (bundled, adapting, unseen, ubdd, outliners)
-} | {scorer: partial(_on_a_sample, scorer) for scorer in ("change", "prompts", "both")}
-PARTS |= {"steadiness": partial(_steadiness, ASSESS), "ubdd-steadiness": partial(_steadiness, UBDD)}
+def _by_name(*parts: Callable[[Any, Path], None]) -> dict[str, Callable[[Any, Path], None]]:
+    return {part.__name__.replace("_", "-"): part for part in parts}
+
+
+ON_XBD = _by_name(bundled, adapting, unseen, ubdd, ubdd_found, outliners, no_labels)
+ON_XBD |= {scorer: partial(_on_a_sample, scorer) for scorer in ("change", "prompts", "both")}
+ON_XBD |= {"steadiness": partial(_steadiness, ASSESS), "ubdd-steadiness": partial(_steadiness, UBDD)}
+ON_KAHRAMANMARAS = _by_name(training, city_ubdd, city_both, city_outliners, city_no_labels)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    names = [*PARTS, "training"]
-    parser.add_argument("--parts", nargs="+", choices=names, default=names)
+    names = [*ON_XBD, *ON_KAHRAMANMARAS]
+    parser.add_argument("--parts", nargs="+", choices=names, default=[name for name in names if name != "unseen"])
     parser.add_argument("--split", default="val")
     arguments = parser.parse_args()
     data = Data(arguments.data, arguments.split)
     pairs = [pair for pair in data.xbd_pairs() if len(pair.kinds)]
     with tempfile.TemporaryDirectory() as scratch:
         for part in arguments.parts:
-            if part == "training":
-                training(data, Path(scratch))
+            if part in ON_XBD:
+                ON_XBD[part](pairs, Path(scratch))
             else:
-                PARTS[part](pairs, Path(scratch))
+                ON_KAHRAMANMARAS[part](data, Path(scratch))
 
 
 if __name__ == "__main__":
