@@ -16,7 +16,7 @@ from ..engine.damage.evaluation import Tally, in_common_metres, tally
 from ..engine.vector.layers import Layer
 from ..recipes.data import Data, XbdPair
 from ..tests.support.earthquake_cases import Earthquake, Outcome
-from ..tests.support.xbd_cases import as_jpeg, is_flagged, rewritten, run_damage, run_pair
+from ..tests.support.xbd_cases import as_jpeg, is_flagged, is_rubble, rewritten, run_damage, run_pair
 from .damage_accuracy import ASSESS, GRADING, row
 
 PARTS = ("earthquake", "after-only", "unchanged", "drone", "xbd", "jpeg")
@@ -96,8 +96,9 @@ class Benchmark:
 
 
 def _share_flagged(results: Iterable[Layer]) -> str:
-    flags = np.concatenate([is_flagged(each)[np.isfinite(each.fields["dmg_score"])] for each in results])
-    return f"flags {flags.mean():.1%} of {len(flags):,} buildings"
+    analysed = [each.take(np.isfinite(each.fields["dmg_score"])) for each in results]
+    flags, heaps = np.concatenate(list(map(is_flagged, analysed))), sum(is_rubble(each).sum() for each in analysed)
+    return f"flags {flags.mean():.1%} of {len(flags):,} buildings, counting {heaps:,} heaps of rubble"
 
 
 def main() -> None:

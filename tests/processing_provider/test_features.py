@@ -32,7 +32,8 @@ def ring(east, side):
     return f"({','.join(f'{480100 + east + x} {2999800 + y}' for x, y in corners)})"
 
 
-SHAPES = [f"MultiPolygon (({ring(0, 12)}),({ring(30, 9)}))", *(f"MultiPolygon (({ring(x, 15)}))" for x in (90, 5000))]
+# The last lies mostly past the image's edge.
+SHAPES = [f"MultiPolygon (({ring(0, 12)}),({ring(30, 9)}))", *(f"MultiPolygon (({ring(x, 15)}))" for x in (90, 510))]
 
 
 @pytest.mark.parametrize("fid", ["fid:string", "fid:integer"])

@@ -16,7 +16,7 @@ from ...engine.vector.layers import Layer
 from ...models.damage.measures import auc
 from ...recipes.data import Data
 from .synthetic import write_raster
-from .xbd_cases import is_flagged, run_damage
+from .xbd_cases import is_flagged, is_rubble, run_damage
 
 # In metres. The outlines miss some ruins, mostly beside those that they have. A graded point stands for a square.
 _FAR, _HALF_A_HOUSE = 60, 6
@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     intact: np.ndarray  # the "No visible damage" points
     buildings: np.ndarray  # all that were analysed
     far_buildings: np.ndarray  # those far from any known ruin
+    rubble: np.ndarray  # those that are heaps of rubble
     scores: np.ndarray  # where outlines were given: of the ruins and the intact points
     is_ruin: np.ndarray
 
@@ -42,9 +43,9 @@ class Outcome(NamedTuple):
         return auc(self.scores[known], self.is_ruin[known])
 
     def __str__(self) -> str:
-        labels = ("ruins", "intact points", "buildings", f"buildings {_FAR} m from any ruin")
+        labels = ("ruins", "intact points", "buildings", f"buildings {_FAR} m from any ruin", "heaps of rubble")
         shares = [
-            f"{flags.mean():.1%} of {len(flags):,} {label}" for label, flags in zip(labels, self[:4]) if len(flags)
+            f"{flags.mean():.1%} of {len(flags):,} {label}" for label, flags in zip(labels, self[:5]) if len(flags)
         ]
         return "flags " + ", ".join(shares) + (f"; AUC {self.auc:.3f}" if self.auc else "")
 
@@ -90,7 +91,7 @@ class Earthquake:
         flags, scores, nothing = np.zeros(len(given), bool), np.full(len(given), np.nan), np.empty(0, bool)
         flags[rows], scores[rows] = is_flagged(result), result.fields["dmg_score"]
         is_ruin = np.arange(len(given)) < len(self.ruins.geometries)
-        return Outcome(flags[is_ruin], flags[~is_ruin], nothing, nothing, scores, is_ruin)
+        return Outcome(flags[is_ruin], flags[~is_ruin], nothing, nothing, nothing, scores, is_ruin)
 
     def without_footprints(self, job: str = "assess_damage", **options: Any) -> Outcome:
         """A ruin or a point is flagged if its centre lies in something flagged."""
@@ -102,7 +103,7 @@ class Earthquake:
             shapely.intersects(flagged, shapely.centroid(each)) for each in (self.ruins.geometries, self.intact)
         )
         near = shapely.STRtree(result.geometries).query(self.ruins.geometries, "dwithin", _FAR)[1]
-        return Outcome(ruins, intact, flags, np.delete(flags, near), np.empty(0), nothing)
+        return Outcome(ruins, intact, flags, np.delete(flags, near), flags[is_rubble(result)], np.empty(0), nothing)
 
 
 def _crop(image: Path, square: shapely.Geometry, target: Path) -> Path:

@@ -19,7 +19,7 @@ from ...core.jobs import JOBS
 from ...core.outputs.rule import Destination
 from ...core.progress import Progress
 from ...engine.damage.evaluation import Tally, in_common_metres, tally
-from ...engine.damage.finders import FOOTPRINT
+from ...engine.damage.finders import FOOTPRINT, RUBBLE
 from ...engine.damage.grades import read_kinds
 from ...engine.damage.mapping import ORIGIN
 from ...engine.dispatch import run_job
@@ -57,6 +57,10 @@ def run_pair(job: str, pair: XbdPair, footprints: bool, **options: Any) -> Tally
 
 def is_flagged(result: Layer) -> np.ndarray:
     return np.asarray(read_kinds(result, None, "result")) > Kind.INTACT
+
+
+def is_rubble(result: Layer) -> np.ndarray:
+    return result.fields[ORIGIN] == RUBBLE
 
 
 def rewritten(image: Path, target: Path, change: Callable[[np.ndarray], np.ndarray]) -> Path:
