@@ -3,25 +3,33 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas
 import pytest
 import shapely
 from aftermap.core.errors import OptionError
 from aftermap.engine.damage.finders import Footprints, Gaps
 from aftermap.engine.raster.grid import Box
-from aftermap.engine.vector.fields import ZONED_TIME, with_nulls
 from aftermap.models.damage.stages import Instance
 
 
 def test_a_ward_with_no_footprints_is_added_and_marked_with_empty_fields(town, assess, save_layer):
     mapped = town.corners[..., 0].mean(axis=1) < 260
-    theirs = {"osm_id": np.arange(mapped.sum()), "name": np.full(mapped.sum(), "house", object)}
+    values = {
+        "osm_id": 2**62 + 1,
+        "name": "house",
+        "height": 3.5,
+        "school": True,
+        "seen": np.datetime64("2020-02-29", "ms"),
+    }
+    theirs = {name: np.full(mapped.sum(), value, object if name == "name" else None) for name, value in values.items()}
     result = assess(town, footprints=save_layer(town.houses[mapped], **theirs))
     added = result.origins != "footprint"
     assert list(added) == [False] * mapped.sum() + [True] * (~mapped).sum()
     rows = shapely.STRtree(result.layer.geometries).query(shapely.centroid(town.houses), "within")[1]
     assert list(result.flagged[rows]) == list(town.ruined)
-    assert result.layer.fields["osm_id"].tolist() == [*range(mapped.sum()), *[None] * added.sum()]
-    assert set(result.layer.fields["name"][added]) == {None}
+    for name, value in values.items():
+        assert result.layer.fields[name][0] == value
+        assert list(pandas.isna(result.layer.fields[name])) == list(added)
     assert f"lack {added.sum()} building" in result.provenance
 
 
@@ -75,13 +83,6 @@ def test_with_no_finder_only_the_footprints_are_analysed(hamlet, assess, save_la
     assert "Aftermap damage" not in result.provenance
     with pytest.raises(OptionError, match="give footprints"):
         assess(hamlet, **options)
-
-
-def test_every_type_of_field_can_be_empty():
-    for dtype in (bool, np.int16, np.float32, "datetime64[D]", object, str):
-        first, last = with_nulls(np.ones(1, int).astype(dtype), 1).tolist()
-        assert first and (last is None or np.isnan(last))
-    assert np.isnat(with_nulls(np.zeros(1, ZONED_TIME), 1)["clock"]).tolist() == [False, True]
 
 
 def test_joplins_flattened_ward_with_no_footprints_is_counted_or_not_analysed(data, assess):
