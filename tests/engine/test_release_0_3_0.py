@@ -14,7 +14,7 @@ def test_its_landslide_model_gives_the_same_map(release_0_3_0, mapped, iou):
 def test_its_damage_model_gives_the_same_scores(release_0_3_0, run, tmp_path):
     names = {"pre": "before.tif", "post": "after.tif", "footprints": "footprints.geojson", "model": "damage_model"}
     given = {option: release_0_3_0 / name for option, name in names.items()}
-    run("assess_damage", **given, exact=True, output=tmp_path / "now.gpkg")
+    run("assess_damage", **given, add_missing=False, exact=True, output=tmp_path / "now.gpkg")
     files = release_0_3_0 / "by_damage_model.gpkg", tmp_path / "now.gpkg"
     then, now = (read_layer(str(file), "buildings").fields for file in files)
     assert now["dmg_score"] == pytest.approx(then["dmg_score"], abs=0.005)

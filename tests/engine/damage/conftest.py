@@ -18,7 +18,11 @@ def save_layer(tmp_path_factory):
     def save(polygons, crs=UTM, **fields):
         path = tmp_path_factory.mktemp("layer") / "layer.gpkg"
         geometries = reproject(np.array(list(polygons), object), pyproj.CRS(UTM), pyproj.CRS(crs))
-        layer = Layer(geometries, {name: np.asanyarray(column) for name, column in fields.items()}, pyproj.CRS(crs))
+        layer = Layer(
+            geometries,
+            {name: column if hasattr(column, "dtype") else np.array(column) for name, column in fields.items()},
+            pyproj.CRS(crs),
+        )
         write_results([Result(layer, Destination(path, "houses"), "buildings")], "")
         return path
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import pandas
 import pytest
 import rasterio
 import rasterio.warp
@@ -28,7 +29,7 @@ def matches(result, houses):
 
 def test_footprints_are_graded_and_keep_their_geometry_and_fields(town, assess, save_layer):
     count = len(town.houses)
-    storeys = np.ma.array(np.arange(count), mask=np.arange(count) % 2)
+    storeys = pandas.arrays.IntegerArray(np.arange(count), np.arange(count) % 2 == 1)
     given = save_layer(town.houses, "EPSG:4326", storeys=storeys, area_m2=np.full(count, "theirs", object))
     result = assess(town, footprints=given)
     assert list(result.grades) == list(town.grades)
