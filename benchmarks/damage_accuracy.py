@@ -91,7 +91,7 @@ def _kahramanmaras(data: Data, metres: float, scratch: Path) -> Earthquake:
 
 def _train(pre: Path | None, post: Path, model: Path, **options: Any) -> Path:
     given = {"pre": pre, "post": post, "output": model, "steps": SHORT_TRAINING, **options}
-    run_job(damage.TRAIN, damage.TRAIN.options(**given), Progress())
+    run_job(damage.TRAIN, damage.TRAIN.options(**given), Progress(warn=print))
     return model
 
 
@@ -172,7 +172,7 @@ def ubdd(pairs: list[XbdPair], _scratch: Path) -> None:
 
 
 def ubdd_found(pairs: list[XbdPair], _scratch: Path) -> None:
-    measure("U-BDD's default (change), no footprints, every eighth tile", UBDD, pairs[::8], False)
+    measure("U-BDD's default (change), no footprints, every third tile", UBDD, pairs[::3], False)
 
 
 def _on_a_sample(scorer: str, pairs: list[XbdPair], _scratch: Path) -> None:
