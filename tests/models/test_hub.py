@@ -44,7 +44,11 @@ def test_siglips_tokenizer_loads_from_a_folder_that_its_library_cannot_name(tmp_
     folder = tmp_path / ("Иван 王" + "\udce9" * (sys.platform == "linux"))
     folder.mkdir()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(["a roof"]), model_writer=(model := io.BytesIO()), model_type="char", minloglevel=2
+        sentence_iterator=iter(["a roof"]),
+        model_writer=(model := io.BytesIO()),
+        model_type="char",
+        normalization_rule_name="identity",
+        minloglevel=2,
     )
     (folder / "spiece.model").write_bytes(model.getvalue())
     assert read_pretrained(transformers.SiglipTokenizer, folder).tokenize("roof")[-4:] == list("roof")

@@ -8,6 +8,10 @@ from unittest.mock import MagicMock
 
 import pytest
 
+# As under a user name with such letters. The cache and every test's files are in there too.
+(temporary := Path(tempfile.gettempdir(), "Иван 王")).mkdir(exist_ok=True)
+tempfile.tempdir = os.environ["TEMP"] = os.environ["TMP"] = str(temporary)
+
 qgis = MagicMock()
 for name in ("", ".core", ".PyQt", ".PyQt.QtCore", ".PyQt.QtNetwork"):
     sys.modules[f"qgis{name}"] = qgis

@@ -63,6 +63,7 @@ print(path.value, sklearn.metrics.f1_score([0, 1], [0, 1]))
 
 
 def test_landslides_are_mapped_twice_into_one_file(run, scenes):
+    assert not os.environ["AFTERMAP_CACHE"].isascii()
     output = scenes / "оползни.gpkg"
     for _ in range(2):
         result = run("map_landslides", input=str(scenes / "склон.tif"), output=str(output))
@@ -101,4 +102,5 @@ def test_training_resumes_and_replaces_its_checkpoint(run, scenes, monkeypatch):
 
 def test_the_suites_tests_of_windows_behaviour_hold_here_too(engine):
     tests = ["tests/core/test_windows_rules.py", "tests/core/test_locks.py", "tests/models/test_hub.py"]
-    assert "skipped" not in in_engine(engine, "-m", "pytest", "-q", "-k", "not socks", *tests, cwd=ROOT)
+    chosen = "not socks and not mapped and not (rename and folder)"  # Wine allows the last two, which Windows does not.
+    assert "skipped" not in in_engine(engine, "-m", "pytest", "-q", "--tb=short", "-k", chosen, *tests, cwd=ROOT)

@@ -83,11 +83,8 @@ def main(folder, arguments):
         (plugin / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / file, plugin / file)
     (plugin / "processing_provider/install/engine_pins.txt").write_text(pins)
-    (home / "Temp").mkdir(exist_ok=True)
     settings = {
         "WINEDLLOVERRIDES": f"ucrtbase,bcryptprimitives=n,b;{NATIVE_ONLY}=n",
-        "WINETEMP": rf"C:\{home.name}\Temp",
-        "WINETMP": rf"C:\{home.name}\Temp",
         "PYTHONPATH": rf"C:\{home.name}\plugins",
         "PYTHONUTF8": "1",
         "KMP_AFFINITY": "disabled",  # Wine lacks a function that torch's OpenMP asks about the processors.
