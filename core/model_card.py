@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from .errors import ModelError
 
@@ -74,6 +74,17 @@ class Collapse:
 
 
 @dataclass(frozen=True)
+class ColourModel:
+    """What each colour adds to a landslide logit in one scene: a table over log brightness and two log band ratios."""
+
+    LEVELS: ClassVar = 20
+
+    low: list[float]  # where each of the table's three axes starts
+    high: list[float]
+    table: str  # in hexadecimal: a signed byte for each cell, in sixteenths of a logit
+
+
+@dataclass(frozen=True)
 class ModelCard:
     name: str
     architecture: str
@@ -86,9 +97,10 @@ class ModelCard:
     mean: list[float] = field(default_factory=lambda: [0.485, 0.456, 0.406])
     std: list[float] = field(default_factory=lambda: [0.229, 0.224, 0.225])
     half_size_view: bool = False  # logits are the mean of two views, at the anchor and at half its resolution
-    # Adaptation sets these two: a gain for each colour and then a shift down for each, and the logit that means 50%.
+    # Adaptation sets these three. The first is a gain for each colour, and then a shift down for each.
     colour_correction: list[float] = field(default_factory=NO_CORRECTION.copy)
-    logit_offset: float = 0.0
+    colour_model: ColourModel | None = None
+    logit_offset: float = 0.0  # the network's logit that means 50%
     roof_finder: RoofFinder | None = None
     collapse: Collapse = Collapse()
     after_only_weight: float | None = None  # the share of a pair's logits that the after-only head gives, if any
@@ -105,6 +117,11 @@ class ModelCard:
         is_unet = self.architecture == LIGHT_UNET or self.architecture.lower() in ("unet", "unetplusplus", "linknet")
         plain_unet = is_unet and re.match(r"(tu-)?resnet\d", self.encoder)
         return self.architecture in (LIGHT_FPN, PAIR_FPN) or bool(plain_unet)
+
+    @property
+    def uncalibrated(self) -> ModelCard:
+        """The card without what was fitted to one scene's colours."""
+        return replace(self, colour_correction=NO_CORRECTION, colour_model=None)
 
     @property
     def bands(self) -> int:
@@ -149,6 +166,7 @@ def _from_format_2(fields: dict[str, Any]) -> ModelCard:
         "tiling": Tiling(**fields["tiling"]),
         "roof_finder": finder and RoofFinder(**finder),
         "collapse": Collapse(**fields.get("collapse", {})),
+        "colour_model": ColourModel(**fields["colour_model"]) if fields.get("colour_model") else None,
     }
     return ModelCard(**fields | parts)
 
@@ -169,7 +187,7 @@ def _check(card: ModelCard) -> None:
         return isinstance(values, list) and all(type(each) in (int, kind) and low < each < high for each in values)
 
     tiling, finder, correction = card.tiling, card.roof_finder, card.colour_correction
-    names, collapse = [each.name for each in card.inputs], card.collapse
+    names, collapse, colours = [each.name for each in card.inputs], card.collapse, card.colour_model
     sound = {
         "anchors": within(card.anchors, 0, 1e4) and card.anchors,
         "source_gsds": within(card.source_gsds, 0, math.inf),
@@ -182,6 +200,12 @@ def _check(card: ModelCard) -> None:
         "std": within(card.std, 1e-3, 1.001) and len(card.std) == 3,
         "half_size_view": isinstance(card.half_size_view, bool),
         "colour_correction": within(correction, -1e-9, 1e3) and len(correction) == 6 and min(correction[:3]) > 0,
+        "colour_model": colours is None
+        or (
+            within([top - low for low, top in zip(colours.low, colours.high)], 0, 100)
+            and len(colours.low) == len(colours.high) == 3
+            and len(bytes.fromhex(colours.table)) == colours.LEVELS**3
+        ),
         "after_only_weight": card.after_only_weight is None or within([card.after_only_weight], -1e-9, 1),
         "logit_offset": within([card.logit_offset], -100, 100),
         "collapse": within([collapse.part_logit, collapse.rubble_logit or 0], -100, 100)

@@ -63,8 +63,6 @@ class Option:
     advanced: bool = False
     positional: str | None = None  # its name in the command's usage line, if it takes no flag
     layer: str = ""  # a new layer's style, and its name in a GeoPackage
-    made_by: str = ""  # the switch that makes a run write this output even where it is not asked for
-    ending: str = ""  # that output's file name then, after the result's
     suffixes: tuple[str, ...] = ()  # those that a new file may have, if not its kind's usual ones
     name: str = ""
 

@@ -33,10 +33,11 @@ class AdaptationOptions(Options):
     method: str = option(
         Kind.CHOICE,
         "Adaptation method",
-        "loc is self-training at the logit-Otsu boundary, and rsr adds margins that depend on the resolution. "
+        "auto learns the scene's colours, in a moment. loc is SCALAR's self-training at the logit-Otsu boundary, "
+        "which takes about a minute, and rsr adds margins that depend on the resolution. "
         "dacs (a fixed boundary) and otsu (the boundary alone, with no training) are the paper's controls.",
-        "loc",
-        choices=("loc", "rsr", "dacs", "otsu"),
+        "auto",
+        choices=("auto", "loc", "rsr", "dacs", "otsu"),
         advanced=True,
     )
     guard: bool = option(
@@ -55,6 +56,12 @@ class AdaptationOptions(Options):
     )
     source_gsd: float | None = common.gsd_option("Ground resolution of the labelled set", _FOLDER_GSD)
     seed: int = common.seed_option()
+    device: str = common.device_option()
+
+    @property
+    def self_trains(self) -> bool:
+        """Whether these options ask for SCALAR, and not only for a calibration to the scene's colours."""
+        return self.method != "auto" or self.preset == "paper" or bool(self.source) or not self.guard
 
 
 @dataclass(frozen=True)
@@ -62,9 +69,9 @@ class MapOptions(AdaptationOptions):
     input: Raster = option(Kind.RASTER, "Imagery", "A colour image taken after the event.", positional="IMAGE")
     adapt: bool = option(
         Kind.BOOLEAN,
-        "Adapt to this image first",
-        "Try this if the map misses plain landslides. It takes about a minute.",
-        False,
+        "Adapt to this image",
+        "If the imagery is unlike what the model knows, learn its look first. The log says what was done.",
+        True,
     )
     extent: Extent | None = common.extent_option()
     area: str | None = common.area_option()
@@ -112,7 +119,6 @@ class MapOptions(AdaptationOptions):
     bands: tuple[int, ...] | None = common.bands_option()
     before_bands: tuple[int, ...] | None = common.bands_option("Red, green and blue bands of the pre-event imagery")
     model: str | None = common.model_option()
-    device: str = common.device_option()
     exact: bool = common.exact_option()
     scheduler: str | None = common.scheduler_option()
     output: str = option(Kind.NEW_LAYER, "Landslides", "One polygon for each landslide.", layer=LANDSLIDES.name)
@@ -127,10 +133,8 @@ class MapOptions(AdaptationOptions):
     report: str | None = option(
         Kind.NEW_REPORT,
         "Adaptation report",
-        "Only when adapting. Written beside the result unless given.",
+        "Shows what adapting did, with sample tiles.",
         None,
-        made_by="adapt",
-        ending="adaptation.html",
     )
 
 
@@ -142,7 +146,6 @@ class AdaptOptions(AdaptationOptions):
     model: str | None = common.model_option(advanced=False)
     gsd: float | None = common.gsd_option()
     bands: tuple[int, ...] | None = common.bands_option()
-    device: str = common.device_option()
     output: str = option(Kind.NEW_FOLDER, "Adapted model", "A model folder, with the report in it.")
     report: str | None = option(Kind.NEW_REPORT, "Adaptation report", "A second copy of the report.", None)
 
@@ -235,7 +238,7 @@ MAP = Job(
     "landslides",
     "Map landslides",
     "Outlines fresh landslides in a colour image from a drone, an aircraft or a satellite, with pixels from "
-    "centimetres to about 5 m.\n\n"
+    "centimetres to 10 m (Sentinel-2).\n\n"
     "The map is automatic: check it against the imagery before acting on it. Quarries, river gravel and bare "
     f"rock can be taken for landslides, and slides in shadow or under trees are missed. "
     f"Thick cloud is left out of the analysed area.\n\n{TERMS}",

@@ -38,9 +38,6 @@ def find_destinations(job_options: type[Options], values: Mapping[str, Any]) -> 
             found[option.name] = Destination(Path(text), "", kind, overwrite, members)
         elif result and option.kind is Kind.NEW_LAYER:
             found[option.name] = _layer_beside(result, Destination(*result.place.beside(option.layer), kind, overwrite))
-        elif result and values.get(option.made_by):
-            path = result.path.with_name(f"{result.path.stem}_{option.ending}")
-            found[option.name] = Destination(path, "", kind, overwrite)
     return found
 
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import cv2
 import numpy as np
 
-from ...models.landslide.scalar.adaptation import Outcome
-from ...models.landslide.scalar.self_training import Epoch
+from ...models.landslide.scalar.outcome import Outcome
 from ..output.html_report import Html, page, picture, table, tag
+
+if TYPE_CHECKING:
+    from ...models.landslide.scalar.self_training import Epoch
 
 _WIDTH, _HEIGHT, _BARS, _SAMPLES = 280, 110, 100, 6
 
 
 def adaptation_report(summary: str, outcome: Outcome) -> str:
-    candidate = "After" if outcome.adapted else "Tried, and not used"
-    rows = [("Before", f"{outcome.flagged_before:.2%}"), ("After", f"{outcome.flagged_after:.2%}")]
+    rows = [("Before", f"{outcome.before.flagged.mean():.2%}"), ("After", f"{outcome.after.flagged.mean():.2%}")]
     body = [tag("p", summary, class_="note"), tag("p", outcome.verdict, class_="verdict")]
     body += [tag("h2", "Ground flagged, in the sample"), table(["Model", "Share"], rows)]
     body += [
@@ -22,13 +25,15 @@ def adaptation_report(summary: str, outcome: Outcome) -> str:
         table(["Check", "Value", "Needed", "Passed"], [check.row for check in outcome.checks]),
     ]
     legend = "Pixels by logit, on a log scale. The line is the boundary. Pixels in the band around it get no label."
-    body += [tag("h2", "The teacher's scores"), tag("p", legend, class_="note")]
+    body += [tag("h2", "The teacher's scores"), tag("p", legend, class_="note")] if outcome.epochs else []
     body += [
         tag("figure", _histogram(epoch), tag("figcaption", _caption(number, epoch)))
         for number, epoch in enumerate(outcome.epochs, 1)
     ]
     body += [tag("h2", "Sample tiles")]
-    views = {"Before": outcome.before.maps, **({candidate: outcome.tried.maps} if outcome.tried else {})}
+    views = {"Before": outcome.before.maps}
+    views |= {"After": outcome.after.maps} if outcome.done else {}
+    views |= {"Tried, and not used": outcome.rejected.maps} if outcome.rejected else {}
     flagged = [np.count_nonzero(np.max(maps, axis=0) > 0) for maps in zip(*views.values())]
     for index in np.argsort(flagged)[::-1][:_SAMPLES]:
         pictures = [picture(_outlined(outcome.tiles[index].rgb, logits[index]), name) for name, logits in views.items()]

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
-from dataclasses import replace
-from pathlib import Path
-
 import numpy as np
 import shapely
 
 from ...core.errors import InputError
-from ...core.model_card import AFTER, NO_CORRECTION, WEIGHTS_FILE
+from ...core.model_card import AFTER
 from ...core.progress import Progress
-from ...models.landslide.scalar.colour import fit_colour_correction
-from ...models.runtime.portable import ModelFolder
 from ..raster.ground import apply_affine
 from ..raster.scene import check_placed_alike
 from ..raster.stack import RasterStack
@@ -21,7 +15,6 @@ from ..tiling.block_runs import BlockRuns
 from ..tiling.segmentation import Segmentation
 from ..vector.layers import mended_polygons
 from ..vector.polygons import Shapes
-from .sampling import sample_tiles
 from .sliding_windows import SlidingWindows
 
 # In anchored pixels: how far two dates' outlines of one scar may differ.
@@ -34,18 +27,6 @@ def check_overlap(earlier: RasterStack, stack: RasterStack) -> None:
     there = mended_polygons(np.array([stack.grid.footprint]), stack.crs, earlier.crs)
     if not shapely.intersects(there, earlier.grid.footprint).any():
         raise InputError(f"{earlier.name} does not overlap {stack.name}; choose a pre-event image of the same place.")
-
-
-def for_earlier_image(model: ModelFolder, earlier: RasterStack, folder: Path, progress: Progress) -> ModelFolder:
-    """Return the model with the earlier image's own colour correction, if it has one: haze belongs to one day."""
-    if model.card.colour_correction == NO_CORRECTION:
-        return model
-    tiles = sample_tiles([(earlier, None)], 32, 256, 0, progress.part(0.6, 0.6))
-    card = replace(model.card, colour_correction=fit_colour_correction(tiles))
-    folder.mkdir()
-    shutil.copyfile(model.folder / WEIGHTS_FILE, folder / WEIGHTS_FILE)
-    card.write(folder)
-    return ModelFolder(folder, card)
 
 
 def keep_new(

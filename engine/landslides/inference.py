@@ -49,7 +49,7 @@ class Inference:
     @property
     def segmentation(self) -> Segmentation | SlidingWindows:
         options, card, device = self.options, self.model.card, pick_device(self.options.device)
-        settings = (fingerprint(self.model.folder), options.device, options.exact, options.second_look)
+        settings = (fingerprint(self.model.folder), card, options.device, options.exact, options.second_look)
         if options.preset == "paper":
             return SlidingWindows(self.runner, settings, options.threshold, self.progress)
         tiling = card.tiling.on(device, uses_int8(card, device, options.exact))

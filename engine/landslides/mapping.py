@@ -12,9 +12,9 @@ import shapely
 
 from ...core.jobs.landslides import MapOptions
 from ...core.model_card import AFTER, ModelCard
+from ...core.outputs.rule import Destination
 from ...core.products import AREA, LANDSLIDES
 from ...core.progress import Progress
-from ...models.runtime.devices import pick_device
 from ...models.runtime.portable import ModelFolder
 from ..mapping import MappingRun
 from ..output.score_raster import BYTES_A_PIXEL, ScoreRaster
@@ -24,8 +24,10 @@ from ..raster.terrain import Terrain
 from ..tiling.blocks import area_of_interest
 from ..vector.layers import Layer
 from ..vector.polygons import Shapes
+from .adaptation_report import adaptation_report
+from .adapting import adapt_model, calibrate
 from .anchoring import anchored_grid, open_model
-from .before import check_overlap, for_earlier_image, keep_new
+from .before import check_overlap, keep_new
 from .inference import Inference
 
 _POLYGON_BYTES_A_PIXEL = 0.05
@@ -45,11 +47,11 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         stack, area, earlier, terrain = inputs = _open_inputs(options, model.card, run)
         pixels = (stack.overlap if area is None else area).area
         run.begin(stack, pixels * (_POLYGON_BYTES_A_PIXEL + BYTES_A_PIXEL * bool(options.probability)))
-        scratch, files = Path(run.enter_context(tempfile.TemporaryDirectory())), {}
-        if options.adapt:
-            report = files[run.places["report"]] = scratch / "report.html"
-            model = _adapt(options, inputs, model, report, run)
-        mapping = run.progress.part(0.7 if options.adapt else 0, 0.95)
+        scratch = Path(run.enter_context(tempfile.TemporaryDirectory()))
+        files: dict[Destination, Path] = {}
+        if options.adapt and (options.self_trains or "adapted" not in model.card.training):
+            model = _adapt(options, inputs, model, scratch, files, run)
+        mapping = run.progress.part(_adapting_share(options), 0.95)
         inference = Inference(model, options, mapping)
         device = "a cluster" if options.scheduler else inference.runner().description
         run.note({"Model": model.credit, "Device": f"{device}."})
@@ -62,7 +64,7 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         shapes, coverage = inference.segmentation.run(stack, area, run.runs, part, raster)
         coverage.check(stack)
         if earlier:
-            inference = Inference(for_earlier_image(model, earlier, scratch / "earlier", mapping), options, mapping)
+            inference = Inference(_for_earlier_image(model, earlier, options, mapping), options, mapping)
             shapes = keep_new(shapes, stack, earlier, inference.segmentation, run.runs, mapping.part(0.6, 1))
         layer = _landslide_layer(shapes, stack, options.min_area)
         if terrain:
@@ -70,8 +72,6 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         if raster:
             files[run.places["probability"]] = raster.finish()
         figures = run.finish(layer, coverage, files)
-    if options.adapt:
-        progress.log(f"Adaptation report: {run.places['report']}")
     flagged = round(float(layer.fields[AREA].sum()), 1)
     progress.log(
         f"Found {figures['count']:,} landslide(s): "
@@ -94,15 +94,38 @@ def _open_inputs(options: MapOptions, card: ModelCard, run: MappingRun) -> _Inpu
     return _Inputs(stack, area, earlier, terrain)
 
 
-def _adapt(options: MapOptions, inputs: _Inputs, model: ModelFolder, report: Path, run: MappingRun) -> ModelFolder:
-    """Return the model to map with. An adapted one is saved beside the report."""
-    from .adapting import adapt_model  # Imports torch, which mapping on a CPU does without.
+def _adapting_share(options: MapOptions) -> float:
+    return 0.7 if options.adapt and options.self_trains else 0.05
 
-    made, device = report.with_name("model"), pick_device(options.device)
-    outcome, page = adapt_model([inputs[:2]], model, options, device, made, run.progress.part(0, 0.7))
-    report.write_text(page, encoding="utf-8")
-    run.record.facts["Adaptation"] = outcome.verdict
-    return ModelFolder(*open_model(str(made))) if outcome.adapted else model
+
+def _adapt(
+    options: MapOptions,
+    inputs: _Inputs,
+    model: ModelFolder,
+    scratch: Path,
+    files: dict[Destination, Path],
+    run: MappingRun,
+) -> ModelFolder:
+    """Return the model to map with, record what was done, and add the report to `files` if it was asked for."""
+    adapted = adapt_model([inputs[:2]], model, options, scratch, run.progress.part(0, _adapting_share(options)))
+    if not adapted:
+        return model
+    run.note({"Adaptation": adapted.outcome.verdict})
+    if options.report:
+        report = files[run.places["report"]] = scratch / "report.html"
+        page = adaptation_report(f"{model.card.name} to {inputs.stack.name}", adapted.outcome)
+        report.write_text(page, encoding="utf-8")
+    return adapted.model
+
+
+def _for_earlier_image(
+    model: ModelFolder, earlier: RasterStack, options: MapOptions, progress: Progress
+) -> ModelFolder:
+    """Return the model with the earlier image's own calibration: haze and colours belong to one day."""
+    if not options.adapt and model.card == model.card.uncalibrated:
+        return model
+    calibrated = calibrate([(earlier, None)], model, options, progress)
+    return calibrated.model if calibrated else model
 
 
 def _landslide_layer(shapes: Shapes, stack: RasterStack, min_area: float) -> Layer:

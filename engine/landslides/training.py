@@ -118,7 +118,7 @@ def _new_card(options: TrainOptions, data: TrainingSet, folder: Path, parent: Mo
         )
     else:
         card = replace(
-            parent,
+            parent.uncalibrated,
             name=name,
             source_gsds=sorted({*parent.source_gsds, *data.source_gsds}),
             credits=[*parent.credits, credit],

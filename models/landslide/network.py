@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...core.model_card import LIGHT_FPN, LIGHT_UNET, NO_CORRECTION, ModelCard
+from ...core.model_card import LIGHT_FPN, LIGHT_UNET, ModelCard
 from ..pyramid import Pyramid, build_errors, make_encoder
 from ..weights import load_weights, save_weights
 
@@ -37,7 +37,7 @@ class Segmenter(nn.Module):
     def __init__(self, card: ModelCard, pretrained: bool = False) -> None:
         super().__init__()
         self.body = _build(card, pretrained)
-        self.colour_correction, self.logit_offset = card.colour_correction, card.logit_offset
+        self.logit_offset = card.logit_offset
         self.half_size_view = card.half_size_view
         self.register_buffer("mean", torch.tensor(card.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(card.std).view(1, 3, 1, 1), persistent=False)
@@ -53,9 +53,6 @@ class Segmenter(nn.Module):
 
     def one_view(self, rgb: Tensor) -> Tensor:
         """At the size that the network gives them."""
-        if self.colour_correction != NO_CORRECTION:
-            gain, shift = torch.tensor(self.colour_correction, device=rgb.device).view(2, 3, 1, 1)
-            rgb = (rgb * gain - shift).clamp(0, 1)
         return self.body((rgb - self.mean) / self.std) - self.logit_offset
 
     def _full_size(self, logits: Tensor) -> Tensor:
@@ -100,4 +97,4 @@ def load_segmenter(folder: Path, card: ModelCard) -> Segmenter:
 
 def save_segmenter(folder: Path, card: ModelCard, segmenter: Segmenter) -> None:
     save_weights(folder, segmenter)
-    replace(card, colour_correction=segmenter.colour_correction, logit_offset=segmenter.logit_offset).write(folder)
+    replace(card, logit_offset=segmenter.logit_offset).write(folder)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...core.model_card import CHIPS_FILE, ModelCard, model_label, read_card
+from ...core.model_card import CHIPS_FILE, ModelCard, model_label
 from .cache import cached_entry
 
 Folder = TypeVar("Folder", bound="ModelFolder")
@@ -15,7 +15,7 @@ Folder = TypeVar("Folder", bound="ModelFolder")
 @dataclass(frozen=True)
 class ModelFolder:
     folder: Path
-    card: ModelCard
+    card: ModelCard  # the folder's own, or that with a scene's calibration
 
     @property
     def credit(self) -> str:
@@ -27,13 +27,14 @@ class ModelFolder:
         return _arrive, (
             type(self),
             {file.name: file.read_bytes() for file in sorted(files) if file.name != CHIPS_FILE},
+            self.card,
         )
 
 
-def _arrive(kind: type[Folder], files: dict[str, bytes]) -> Folder:
+def _arrive(kind: type[Folder], files: dict[str, bytes], card: ModelCard) -> Folder:
     def unpack(folder: Path) -> None:
         for name, content in files.items():
             (folder / name).write_bytes(content)
 
     folder = cached_entry("received", b"".join(files.values()), unpack)
-    return kind(folder, read_card(folder))
+    return kind(folder, card)

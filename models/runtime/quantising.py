@@ -23,15 +23,14 @@ _ops = openvino.opset13
 
 
 def trial_pictures(card: ModelCard) -> np.ndarray:
-    """Generated ground with bright patches, in the colours that the model expects. No imagery may ship with it."""
+    """Generated ground with bright patches. No imagery may ship with it."""
     rng, size = BatchRng(0, 0, 12, torch.device("cpu")), 256
     relief = rng.field(size, (4, 8, 16, 32, 64, 128)) * rng.factor(0.05, 0.2)
     patches = (rng.field(size, (8, 16, 32)) > 0.7) * rng.uniform(0, 0.5)
     grain = rng.normal(1, size, size) * rng.uniform(0, 0.04)
     tints = torch.cat([rng.field(size, (8, 16)) for _ in range(3)], 1) * 0.03
     rgb = (rng.uniform(0.15, 0.55) + relief + patches + grain) * rng.factor(0.8, 1.2, 3) + tints
-    gain, shift = torch.tensor(card.colour_correction).view(2, 3, 1, 1)
-    rgb = ((rgb.clamp(0, 1) + shift) / gain).clamp(0, 1)
+    rgb = rgb.clamp(0, 1)
     if len(card.inputs) == 2:  # Every other pair shows no change.
         later = rgb.roll(1, 0)
         later[::2] = rgb[::2]

@@ -11,8 +11,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...core.model_card import ModelCard, fingerprint
+from ...core.model_card import STRIDE, ModelCard, fingerprint
 from ...core.progress import Progress
+from ..landslide.scalar.colour import add_colour_logits, correct_colours
 from .backends import Backend, OpenVinoBackend, TorchBackend
 
 
@@ -27,20 +28,30 @@ class Runner:
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
         """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it."""
-        if self.card.tiling.fixed:
-            return [self._by_windows(pixels)]
-        (outputs,) = self.backend([pixels])
-        if len(outputs) > 1:
-            return outputs
-        (logits,) = outputs
-        if self.card.half_size_view:
-            halved = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-            logits = (logits + _resized(self.backend([halved])[0][0], logits)) / 2
-        return [_resized(logits, pixels)]
+        if self.card.task != "landslide":
+            return self.backend([pixels])[0]
+        rgb = correct_colours(pixels, self.card.colour_correction)
+        logits = self._by_windows(rgb) if self.card.tiling.fixed else self._whole(rgb)
+        return [add_colour_logits(logits, rgb, self.card.colour_model)]
+
+    def tile_logits(self, rgb: np.ndarray) -> np.ndarray:
+        """Return a segmenter's logits for a picture of any size."""
+        tiling, (rows, columns) = self.card.tiling, rgb.shape[:2]
+        step, halo = (tiling.block, tiling.halo) if tiling.fixed else (STRIDE, 0)
+        padded = np.pad(rgb, ((halo, halo + -rows % step), (halo, halo + -columns % step), (0, 0)))
+        return self(padded)[0][halo : halo + rows, halo : halo + columns]
 
     def one_view(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return a segmenter's logits for windows of one size, with no half-size view."""
-        return [_resized(logits, window) for window, (logits,) in zip(windows, self.backend(windows))]
+        """Return a segmenter's logits for windows of one size, with no half-size view or colour model."""
+        answers = self.backend([correct_colours(window, self.card.colour_correction) for window in windows])
+        return [_resized(logits, window) for window, (logits,) in zip(windows, answers)]
+
+    def _whole(self, rgb: np.ndarray) -> np.ndarray:
+        ((logits,),) = self.backend([rgb])
+        if self.card.half_size_view:
+            halved = cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            logits = (logits + _resized(self.backend([halved])[0][0], logits)) / 2
+        return _resized(logits, rgb)
 
     def _by_windows(self, pixels: np.ndarray) -> np.ndarray:
         """A block of several of the network's windows, as one batch."""
@@ -63,7 +74,7 @@ def _resized(logits: np.ndarray, like: np.ndarray) -> np.ndarray:
     return logits if logits.shape == like.shape[:2] else cv2.resize(logits, like.shape[1::-1])
 
 
-_warm: dict[tuple[str, int, str, bool], Runner] = {}
+_warm: dict[tuple[str, int, str, bool], Backend] = {}
 _loading = threading.Lock()
 
 
@@ -73,10 +84,9 @@ def load_runner(folder: Path, card: ModelCard, device: str, progress: Progress, 
     with _loading:
         if key not in _warm:
             _warm.clear()
-            backend = (
+            _warm[key] = (
                 OpenVinoBackend(folder, card, exact, progress)
                 if device == "cpu"
                 else TorchBackend(folder, card, device, exact)
             )
-            _warm[key] = Runner(backend, card)
-        return _warm[key]
+        return Runner(_warm[key], card)

@@ -96,8 +96,6 @@ class JobAlgorithm(BaseAlgorithm):
                 # Only the first of these has QGIS load the file when the run ends.
                 resolve = self.parameterAsOutputLayer if option.kind is Kind.NEW_RASTER else self.parameterAsFileOutput
                 path = resolve(parameters, option.name.upper(), context)
-                if not path and self._values.get(option.made_by) and not paths.get("output"):
-                    path = QgsProcessingUtils.generateTempFilename(option.ending)
                 paths[option.name] = path and str(Path(path).absolute())
         # A layer that is not asked for as a file is still written beside a result that is.
         destinations = find_destinations(self.job.options, self._values | paths)

@@ -1,13 +1,23 @@
-"""A colour correction for deep haze, darkness or a cast, which no self-training can see through. Not in the paper."""
+"""Two ways to fit a model to a scene's colours with no training and no torch. Neither is in the paper.
+
+A colour correction undoes deep haze, darkness or a cast before the network sees the imagery. A colour model learns
+what the scars that the network is sure of look like here, and adds its own logit to the network's.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
-from ....core.model_card import NO_CORRECTION
+from ....core.model_card import NO_CORRECTION, ColourModel
 from ..tiles import Label, Tile
+
+_LOGS = np.log(np.arange(256, dtype=np.float32) + 10)
+_AXES = np.array([(1 / 3, 1 / 3, 1 / 3), (1, -1, 0), (0, -1, 1)], np.float32).T
+_LEAST_LOGIT, _MOST_LOGIT, _STEPS = -3, 5, 16
+_SCAR_PRIOR = 0.2
 
 
 def fit_colour_correction(tiles: Sequence[Tile]) -> list[float]:
@@ -23,3 +33,44 @@ def fit_colour_correction(tiles: Sequence[Tile]) -> list[float]:
     # A shift upwards would lift nodata from black.
     shift = np.maximum(gain * dark - 0.08, 0)
     return [round(float(value), 4) for value in (*gain, *shift)]
+
+
+def correct_colours(rgb: np.ndarray, correction: list[float]) -> np.ndarray:
+    if correction == NO_CORRECTION:
+        return rgb
+    gain, shift = np.reshape(correction, (2, 3))
+    return cv2.LUT(rgb, (np.arange(256)[:, None, None] * gain - 255 * shift).clip(0, 255).round().astype(np.uint8))
+
+
+def _features(rgb: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return _LOGS[cv2.GaussianBlur(rgb, (3, 3), 0)[chosen]] @ _AXES
+
+
+def _cells(features: np.ndarray, low: Sequence[float], high: Sequence[float]) -> np.ndarray:
+    places = (features - np.array(low, np.float32)) * (ColourModel.LEVELS / np.subtract(high, low, dtype=np.float32))
+    return np.ravel_multi_index(tuple(places.astype(int).T), (ColourModel.LEVELS,) * 3, mode="clip")
+
+
+def fit_colour_model(pictures: Sequence[np.ndarray], maps: Sequence[np.ndarray]) -> ColourModel:
+    """Compare the colours of flagged pixels with those of the rest. `maps` are logits, minus infinity on nodata."""
+    features = np.concatenate([_features(rgb, np.isfinite(logits)) for rgb, logits in zip(pictures, maps)])
+    logits = np.concatenate([each[np.isfinite(each)] for each in maps])
+    low, high = (np.percentile(features[::5], (0.1, 99.9), axis=0) + np.array([[-0.01], [0.01]])).round(3).tolist()
+    cells, size = _cells(features, low, high), ColourModel.LEVELS
+
+    def density(chosen: np.ndarray) -> np.ndarray:
+        counts = np.bincount(cells[chosen], minlength=size**3).reshape(size, size, size) / max(1, chosen.sum())
+        blur = np.exp(-(np.subtract.outer(np.arange(size), np.arange(size)) ** 2))
+        return np.einsum("ijk,ia,jb,kc->abc", counts, *[blur / blur.sum(axis=1, keepdims=True)] * 3, optimize=True)
+
+    scars, ground = _SCAR_PRIOR * density(logits > 0), (1 - _SCAR_PRIOR) * density(logits < np.median(logits))
+    table = np.log((scars + 1e-7) / (ground + 1e-7)).clip(_LEAST_LOGIT, _MOST_LOGIT)
+    return ColourModel(low, high, (table * _STEPS).round().astype(np.int8).tobytes().hex())
+
+
+def add_colour_logits(logits: np.ndarray, rgb: np.ndarray, model: ColourModel | None) -> np.ndarray:
+    """Add a colour model's logits to the network's, in place, wherever they could change the map."""
+    if model:
+        table, open_to_it = np.frombuffer(bytes.fromhex(model.table), np.int8), logits > -_MOST_LOGIT - 2
+        logits[open_to_it] += table[_cells(_features(rgb, open_to_it), model.low, model.high)] / np.float32(_STEPS)
+    return logits

@@ -6,18 +6,17 @@ Otsu's method splits any histogram, even a plain forest's.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from ...checks import Check
-from ..network import Segmenter
-from ..scoring import tile_logits
 from ..tiles import Label, Tile
 
 SURE = 2.0  # a logit
+Predict = Callable[[np.ndarray], np.ndarray]  # from a picture to its logits
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> float:
@@ -33,14 +32,17 @@ class Predictions:
     tta_mask: np.ndarray  # the same pixels, seen turned over and from higher up
 
     @classmethod
-    def of(cls, network: Segmenter, tiles: Sequence[Tile]) -> Predictions:
+    def of(cls, predict: Predict, tiles: Sequence[Tile], known: Sequence[np.ndarray] = ()) -> Predictions:
+        """`known` are the tiles' logits, if the caller has them."""
         maps, turned = [], []
-        for tile in tiles:
+        for tile, logits in zip(tiles, known or (predict(tile.rgb) for tile in tiles)):
             valid = tile.labels != Label.NODATA
-            maps.append(np.where(valid, tile_logits(network, tile.rgb), -np.inf))
-            size = tuple(math.ceil(0.75 * side) for side in valid.shape)
-            view = cv2.resize(cv2.transpose(tile.rgb), size, interpolation=cv2.INTER_AREA)
-            turned.append(cv2.resize(tile_logits(network, view), valid.shape).T[valid] > 0)
+            maps.append(np.where(valid, logits, -np.inf))
+            if maps[-1].max() > -SURE:  # Plainly empty ground is not worth a second view.
+                size = tuple(math.ceil(0.75 * side) for side in valid.shape)
+                view = cv2.resize(cv2.transpose(tile.rgb), size, interpolation=cv2.INTER_AREA)
+                logits = cv2.resize(predict(view), valid.shape).T
+            turned.append(logits[valid] > 0)
         return cls(maps, np.concatenate([each[np.isfinite(each)] for each in maps]), np.concatenate(turned))
 
     @property
