@@ -55,7 +55,6 @@ class Goal(NamedTuple):
     # For the first estimate of a run's time, on two cores.
     model: str = ""  # the bundled model whose anchors set the size of a pixel
     seconds_a_megapixel: float = 0.2
-    adapt_seconds: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +126,8 @@ LANDSLIDES = register(
         ),
         score_field="confidence",
         goals=(
-            Goal("Landslides", "map_landslides", model="landslide", adapt_seconds=60),
-            Goal("New landslides only", "map_landslides", before="before", model="landslide", adapt_seconds=60),
+            Goal("Landslides", "map_landslides", model="landslide"),
+            Goal("New landslides only", "map_landslides", before="before", model="landslide"),
         ),
         trainer="train_landslide_model",
         trainer_inputs={"images": "after", "landslides": "result", "area": "analysed"},

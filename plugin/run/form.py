@@ -44,7 +44,7 @@ class RunForm(QWidget):
         self.footprints = LayerPicker(Qgis.LayerFilter.PolygonLayer, tr("None: find the buildings"))
         self.in_view = QCheckBox(tr("Only the current map extent"))
         self.metres = QDoubleSpinBox(suffix=tr(" m"), minimum=0.05, maximum=15, singleStep=0.1, value=USUAL_METRES)
-        self.adapt = QCheckBox(tr("Adapt to this imagery first (slower)"))
+        self.adapt = QCheckBox(tr("Adapt to this imagery"))
         self.folder = QgsFileWidget()
         self.folder.setStorageMode(QgsFileWidget.StorageMode.GetDirectory)
         self.summary = plain_label()
@@ -76,6 +76,8 @@ class RunForm(QWidget):
         grid.addLayout(buttons, grid.rowCount(), 0, 1, 2)
 
     def _connect(self) -> None:
+        self.goal.currentIndexChanged.connect(self._adapt_by_default)
+        self._adapt_by_default()
         for signal in (
             self.goal.currentIndexChanged,
             self.before.layerChanged,
@@ -114,6 +116,10 @@ class RunForm(QWidget):
         self.folder.setFilePath(str(results_folder(self._project)))
         self.folder.blockSignals(False)
         self.refresh()
+
+    def _adapt_by_default(self) -> None:
+        declared = JOBS[self._goals[self.goal.currentIndex()].job].options.declared()
+        self.adapt.setChecked(any(each.name == "adapt" and each.default for each in declared))
 
     def _folder_chosen(self, folder: str) -> None:
         choose_results_folder(folder)

@@ -64,8 +64,8 @@ def plan_runs(choices: Choices) -> Plan:
             lines.append(missed.format(name=image.name()))
         else:
             size = megapixels(goal, measures)
-            seconds += expected_seconds(goal, size, choices.adapt)
-            runs.append(_run(image, choices, 0.0 if choices.adapt or fetches else size))
+            seconds += expected_seconds(goal, size)
+            runs.append(_run(image, choices, 0.0 if fetches else size))
             lines.append(
                 tr("{name}: {metres} m pixels, {area}").format(
                     name=image.name(), metres=rounded(measures.metres), area=area(measures.square_metres)

@@ -31,9 +31,9 @@ def megapixels(goal: Goal, measures: Measures) -> float:
     return passes * measures.square_metres / (measures.metres / zoom_to_anchor(measures.metres, anchor)) ** 2 / 1e6
 
 
-def expected_seconds(goal: Goal, size: float, adapt: bool) -> float:
+def expected_seconds(goal: Goal, size: float) -> float:
     pace = QgsSettings().value(f"aftermap/seconds_a_megapixel/{goal.job}", goal.seconds_a_megapixel, float)
-    return _START_SECONDS + size * pace + goal.adapt_seconds * adapt
+    return _START_SECONDS + size * pace
 
 
 def learn_pace(goal: Goal, size: float, seconds: float) -> None:

@@ -253,5 +253,12 @@ def test_the_estimate_follows_this_computers_pace(panel, scenes):
     drop(panel, files(scenes / "big.tif"))
     assert panel.form.summary.text().endswith("about 10 s")
     learn_pace(LANDSLIDES, 29, 600)
-    panel.form.adapt.setChecked(True)
-    assert panel.form.summary.text().endswith("about 11 min")
+    panel.form.refresh()
+    assert panel.form.summary.text().endswith("about 10 min")
+
+
+def test_each_goal_adapts_if_its_job_does_by_default(panel, scenes):
+    drop(panel, files(scenes / "hills.tif"))
+    assert panel.form.plan().runs[0].options["ADAPT"] is True
+    panel.form.goal.setCurrentIndex(panel.form.goal.count() - 1)
+    assert not panel.form.adapt.isChecked()

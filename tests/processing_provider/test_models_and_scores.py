@@ -47,11 +47,11 @@ def test_adapt_then_map_then_count_in_a_model(scenes, mapped):
     assert centres.featureCount() == mapped["COUNT"]
 
 
-def test_only_a_run_that_adapts_has_a_report(scenes, mapped):
+def test_the_adaptation_report_is_written_when_asked_for(scenes, mapped):
     assert "REPORT" not in mapped
     parameters = {
         "INPUT": str(scenes / "hills.tif"),
-        "ADAPT": True,
+        "REPORT": "TEMPORARY_OUTPUT",
         "OUTPUT": "TEMPORARY_OUTPUT",
     }
     assert "Adaptation report" in Path(processing.run("aftermap:map_landslides", parameters)["REPORT"]).read_text()

@@ -46,16 +46,15 @@ def test_a_scene_with_no_landslides_keeps_the_starting_model_and_says_so(adapt, 
 
 
 def test_a_scene_that_the_model_already_knows_gets_the_same_map(hills, plain, mapped):
-    result = mapped(hills.path, adapt=True)
-    assert result.shape.equals(plain.shape)
-    assert "already steady" in result.provenance
-    assert result.output.with_name("out_adaptation.html").exists()
+    assert mapped(hills.path, adapt=False).shape.equals(plain.shape)
+    assert "already steady" in plain.provenance
+    assert [file.name for file in plain.output.parent.iterdir()] == ["out.gpkg"]
 
 
 def test_adapting_wins_back_landslides_lost_in_fog(hills, plain, mapped, iou, short, tmp_path):
     foggy = write_raster(tmp_path / "fog.tif", recolour(hills.rgb, "fog"))
     clear, lost, regained = (
-        iou(result.shape, hills.truth) for result in (plain, mapped(foggy), mapped(foggy, adapt=True))
+        iou(result.shape, hills.truth) for result in (plain, mapped(foggy, adapt=False), mapped(foggy))
     )
     assert regained - lost > (clear - lost) / 2 > 0.05
 
@@ -105,7 +104,7 @@ def test_a_blank_raster_is_refused(adapt, tmp_path):
 
 
 def test_one_small_tile_is_too_little_to_learn_from(hills, adapt, tmp_path):
-    result = adapt(write_raster(tmp_path / "tile.tif", hills.rgb[:512, :512]))
+    result = adapt(write_raster(tmp_path / "tile.tif", hills.rgb[:512, :512]), method="loc")
     assert result.adapted == 0
     assert "too small to learn from" in result.log
 
@@ -115,7 +114,7 @@ def test_the_earlier_image_gets_its_own_colour_correction(hills, plain, mapped, 
     fog = recolour(hills.rgb, "fog")
     foggy, model = write_raster(tmp_path / "fog.tif", fog), shutil.copytree(BUNDLED_MODEL, tmp_path / "model")
     correction = fit_colour_correction([Tile(fog, np.zeros(fog.shape[:2], np.uint8), 0.8)])
-    replace(read_card(model), colour_correction=correction).write(model)
+    replace(read_card(model), colour_correction=correction, training={"adapted": "fog"}).write(model)
     assert mapped(foggy, model=model, exact=True).landslide_m2 > 0.7 * plain.landslide_m2
     new = mapped(foggy, model=model, exact=True, before=hills.path if earlier == "clear" else foggy)
     assert new.landslide_m2 < 0.1 * plain.landslide_m2

@@ -252,8 +252,8 @@ def test_a_report_replaces_only_a_report_of_its_own(plain, run, tmp_path):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize(("name", "options"), [("out_adaptation.html", {"adapt": True}), ("p.tif", {})])
-def test_a_runs_other_files_are_checked_before_the_work(hills, run, tmp_path, name, options):
+@pytest.mark.parametrize("name", ["report.html", "p.tif"])
+def test_a_runs_other_files_are_checked_before_the_work(hills, run, tmp_path, name):
     (tmp_path / name).write_text("Mine")
     outputs = {"output": tmp_path / "out.gpkg", "probability": tmp_path / "p.tif"}
     with pytest.raises(OutputError, match=f"{name} {REFUSED}"):
@@ -262,7 +262,7 @@ def test_a_runs_other_files_are_checked_before_the_work(hills, run, tmp_path, na
             Progress(lambda percent: percent and pytest.fail()),
             input=hills.path,
             **outputs,
-            **options,
+            report=tmp_path / "report.html",
         )
 
 
