@@ -1,42 +1,89 @@
-"""The landslide job's accuracy with default options, pooled over the `val` parts. Run it with `make accuracy`."""
+"""The landslide job's accuracy on the `unseen` and `val` sets. Run it with `make accuracy`."""
 
 from __future__ import annotations
 
 import argparse
+import statistics
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from ..models.landslide.tiles import Tile
 from ..recipes.data import PICTURE_GSDS, Data
-from ..tests.support import recolouring
-from .cases import flagged_share, labelled_cases, pooled_iou
+from ..tests.support.landslide_scenes import Score, edge_recall_ratio, in_degrees, map_scene, mosaic, save_tile, score_scene
+from .cases import labelled_cases, pooled_iou, run_mapping
 from .seams import print_agreements
 
-SETS = ("bijie", "hokkaido", "jiuzhaigou")
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def print_heading(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def unseen(root: Path, scratch: Path, **options: Any) -> None:
+    data, ious = Data(root, "unseen"), []
+    print_heading("Unseen", "IoU", "Precision", "Recall", "IoU, `--no-adapt`", "Edge recall", "In degrees")
+    for name in ("iburi", "planet", "gvlm", "jinsha"):
+        tiles = data.jinsha_tiles() if name == "jinsha" else data.picture_tiles(name)
+        scene = save_tile(mosaic(tiles), scratch / f"{name}.tif")
+        flagged, warped = (map_scene(scene, image, **options)[0] for image in (None, in_degrees(scene.image)))
+        score, plain = Score.of(flagged, scene.labels), score_scene(scene, adapt=False, **options)
+        agreement = float((flagged & warped).sum() / (flagged | warped).sum())
+        edge = edge_recall_ratio(flagged, scene.labels)
+        print_row(name, score.iou, score.precision, score.recall, plain.iou, edge, agreement)
+        ious.append(score.iou)
+    print_row("Mean", statistics.mean(ious))
+
+
+def val(root: Path, scratch: Path, **options: Any) -> None:
+    data = Data(root, "val")
+    print_heading("Val", "IoU", "IoU, `--no-adapt`")
+    scene = save_tile(mosaic(data.picture_tiles("sentinel2")), scratch / "sentinel2.tif")
+    print_row("sentinel2", *(score_scene(scene, adapt=adapt, **options).iou for adapt in (True, False)))
+    for name in ("bijie", "hokkaido", "jiuzhaigou"):
+        cases = labelled_cases(data, name, scratch)
+        print_row(name, *(pooled_iou(cases, adapt=adapt, **options) for adapt in (True, False)))
+
+
+def false_alarms(root: Path, scratch: Path, **options: Any) -> None:
+    def print_shares(name: str, images: Iterable[Path]) -> None:
+        results = [run_mapping(image, **options)[1] for image in images]
+        flagged, analysed = (sum(result[key] for result in results) for key in ("landslide_m2", "analysed_m2"))
+        worst = max(result["landslide_m2"] / result["analysed_m2"] for result in results)
+        print_row(name, len(results), f"{flagged / analysed:.2%}", f"{worst:.1%}")
+
+    def saved(tiles: list[Tile]) -> Iterable[Path]:
+        return (save_tile(tile, scratch / "ground.tif").image for tile in tiles)
+
+    data = Data(root, "val")
+    print_heading("Landslide-free ground", "Scenes", "Flagged", "The worst scene")
+    for name, tiles in (("ground", data.ground_tiles()), ("xBD before", data.xbd_tiles("pre"))):
+        print_shares(f"{name}, as one scene", saved([mosaic(tiles)]))
+        print_shares(f"{name}, tile by tile", saved(tiles))
+
+
+def seams(root: Path, scratch: Path, **options: Any) -> None:
+    print_agreements(Data(root, "val").hokkaido_mosaic(6), PICTURE_GSDS["hokkaido"], scratch, options["model"])
+
+
+PARTS = {part.__name__: part for part in (unseen, val, false_alarms, seams)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model")
-    parser.add_argument("--quick", action="store_true", help="skip the recoloured imagery")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
-    data = Data(arguments.data, "val")
-    print(f"| IoU | {' | '.join(name.title() for name in SETS)} |\n|---|---|---|---|")
-    for look in (None,) if arguments.quick else (None, *recolouring.NAMES):
+    for part in arguments.parts:
         with tempfile.TemporaryDirectory() as scratch:
-            scores = [
-                pooled_iou(labelled_cases(data, name, Path(scratch), look), model=arguments.model) for name in SETS
-            ]
-        print(f"| {look or 'as published'} | {' | '.join(f'{score:.3f}' for score in scores)} |", flush=True)
-
-    events = data.xbd_images("pre")
-    events["all of those, pooled"] = [image for images in events.values() for image in images]
-    events["Joplin (in no training set)"] = [arguments.data / "pairs" / "joplin" / "pre.tif"]
-    print("\n| Landslide-free ground | Tiles | Flagged |\n|---|---|---|")
-    for event, images in events.items():
-        print(f"| {event} | {len(images)} | {flagged_share(images, model=arguments.model):.2%} |", flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        print_agreements(data.hokkaido_mosaic(6), PICTURE_GSDS["hokkaido"], Path(scratch), arguments.model)
+            PARTS[part](arguments.data, Path(scratch), model=arguments.model)
 
 
 if __name__ == "__main__":
