@@ -11,7 +11,15 @@ from typing import Any
 
 from ..models.landslide.tiles import Tile
 from ..recipes.data import PICTURE_GSDS, Data
-from ..tests.support.landslide_scenes import Score, edge_recall_ratio, in_degrees, map_scene, mosaic, save_tile, score_scene
+from ..tests.support.landslide_scenes import (
+    Score,
+    edge_recall_ratio,
+    in_degrees,
+    map_scene,
+    mosaic,
+    save_tile,
+    score_scene,
+)
 from .cases import labelled_cases, pooled_iou, run_mapping
 from .seams import print_agreements
 

@@ -7,10 +7,12 @@ import functools
 import json
 import re
 from dataclasses import asdict, dataclass, field, replace
-from datetime import datetime, timezone
+from datetime import date, datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from .dates import date_in_name
+from .model_card import AFTER
 from .options import Kind, Option, Options
 from .progress import Progress
 from .sources import file_name
@@ -55,6 +57,15 @@ class Provenance:
                 progress.warn(text)
 
         return replace(progress, warn=warn)
+
+    def note_date(self, side: str, day: date | None) -> None:
+        """Record when the image from `before` or `after` was taken, if that is known."""
+        if day:
+            self.facts[f"{side.capitalize()} image date"] = day.isoformat()
+
+    def image_date(self, side: str = AFTER) -> date | None:
+        """Return when the image from `before` or `after` was taken, if that is known."""
+        return date_in_name(self.facts.get(f"{side.capitalize()} image date", ""))
 
     @property
     def headline(self) -> str:

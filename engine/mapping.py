@@ -43,6 +43,8 @@ class MappingRun(ExitStack):
         """Take the imagery, and make sure before the long part that every output can be written."""
         self._stack, self.places = stack, plan_outputs(self._options, expected_bytes)
         self.record.facts["Imagery"] = stack.description
+        for side, scene in stack.scenes.items():
+            self.record.note_date(side, scene.acquired)
 
     def note(self, facts: Mapping[str, str]) -> None:
         """Add sentences, by their labels, to the log and to the result's record."""

@@ -20,6 +20,7 @@ from rasterio.enums import Resampling
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
+from ...core.dates import date_in_name, date_in_tags
 from ...core.errors import InputError, UnknownResolution
 from ...core.model_card import STRIDE
 from ...core.options import Raster
@@ -65,6 +66,8 @@ class Scene:
             self._reader = RasterReader(path, bands, nodata)
             on_failure.callback(self.close)
             self.bands = self._reader.bands
+            tags = self._reader.dataset.tags(ns="IMAGERY") | self._reader.dataset.tags()
+            self.acquired = date_in_tags(tags) or date_in_name(self.name)
             self._locate(pyproj.CRS(crs) if crs else None, gsd)
             self._measure(gsd)
             self._stretch = None if self._reader.has_bytes else Stretch.fit(self._reader.sample())
