@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .provenance import Provenance
-from .reviews import METHOD, REVIEWED
+from .reviews import FIELD_TYPES, METHOD, MODEL_GRADE, REVIEWED
 
 STYLES = Path(__file__).parents[1] / "resources" / "styles"
 AREA = "area_m2"  # a field of every result, and of its analysed area
+PERIMETER = "perim_m"
 
 
 class Grade(NamedTuple):
@@ -67,6 +68,7 @@ class Product:
     grade_field: str = ""
     grades: tuple[Grade, ...] = ()  # the worst first
     evaluator: str = "landslides.evaluation:evaluate_landslides"  # in the engine; this one suits any polygons
+    refiner: str = ""  # in the engine: what learns from verdicts for `refine_result`
     goals: tuple[Goal, ...] = ()  # the first is also in a raster layer's context menu
     trainer: str = ""  # the job that learns from a reviewed result
     trainer_inputs: dict[str, str] = field(default_factory=dict)  # by its options: result, analysed, before or after
@@ -75,6 +77,11 @@ class Product:
     def fields(self) -> set[str]:
         """The fields that a layer needs to be reviewed and reported."""
         return {self.score_field, self.grade_field or METHOD, REVIEWED}
+
+    @property
+    def review_fields(self) -> dict[str, type]:
+        """The fields that hold identities and verdicts, with their types. An upgrade adds those that a layer lacks."""
+        return FIELD_TYPES | ({MODEL_GRADE: str} if self.grades else {})
 
     def grade_named(self, text: object) -> Grade | None:
         """Look up a grade, whatever its case and spacing."""
@@ -125,6 +132,7 @@ LANDSLIDES = register(
             limits="Bare ground can be taken for a landslide, and slides under shadow or trees are missed.",
         ),
         score_field="confidence",
+        refiner="results.refine_landslides:refine_landslides",
         goals=(
             Goal("Landslides", "map_landslides", model="landslide"),
             Goal("New landslides only", "map_landslides", before="before", model="landslide"),
@@ -162,6 +170,7 @@ BUILDINGS = register(
             Grade("Not Analysed", "5", affected=None, analysed=False),
         ),
         evaluator="damage.evaluation:evaluate_damage",
+        refiner="results.refine_buildings:refine_buildings",
         goals=(
             Goal(
                 "Building damage",
