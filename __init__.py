@@ -6,7 +6,7 @@ from typing import Any
 
 
 def classFactory(iface: Any) -> Any:
-    """QGIS's entry point. The import is inside, so that the package also loads without QGIS."""
+    """Return the plugin object for QGIS. The import is inside, so that the package also loads without QGIS."""
     from .plugin.main import AftermapPlugin
 
     return AftermapPlugin(iface)

@@ -40,7 +40,7 @@ def row(name: str, tallies: list[Tally], columns: Sequence[str]) -> None:
 
 
 def measure(name: str, job: str, pairs: Sequence[XbdPair], footprints: bool, **options: Any) -> None:
-    """Pooled, for each event with 50 buildings of each class, and as the paper counts."""
+    """Return the figures: pooled, for each event with 50 buildings of each class, and as the paper counts."""
     tallies = [run_pair(job, pair, footprints, **options) for pair in pairs]
     columns = GRADING if footprints else FINDING
     row(name, tallies, columns)
@@ -77,7 +77,7 @@ def adapting(pairs: list[XbdPair], scratch: Path) -> None:
 
 
 def unseen(pairs: list[XbdPair], scratch: Path) -> None:
-    """Needs `make damage-model RECIPE=without-EVENT` for each event."""
+    """Score each event with a model that never saw it. `make damage-model RECIPE=without-EVENT` makes those."""
     for event in LEFT_OUT:
         whole = as_one_pair([pair for pair in pairs if pair.event == event], scratch)
         for adapt in (False, True):
@@ -96,7 +96,7 @@ def _train(pre: Path | None, post: Path, model: Path, **options: Any) -> Path:
 
 
 def training(data: Data, scratch: Path) -> None:
-    """The bundled model, trained on the grades in the west of Kahramanmaraş's centre, and scored in its east."""
+    """Train the bundled model on the grades in the west of Kahramanmaraş's centre, and score it in the east."""
     city = _kahramanmaras(data, 500, scratch)
     outlines = city.outlines
     eastings = shapely.get_x(shapely.centroid(outlines.geometries))
@@ -109,7 +109,7 @@ def training(data: Data, scratch: Path) -> None:
 
 
 def no_labels(pairs: list[XbdPair], scratch: Path) -> None:
-    """U-BDD++ with the change scorer as its teacher, on the two tiles of the fire that have the most buildings."""
+    """Score U-BDD++, with the change scorer as its teacher, on the fire's two tiles with the most buildings."""
     fire = sorted((pair for pair in pairs if pair.event == "santa-rosa-wildfire"), key=lambda pair: -len(pair.kinds))
     whole = as_one_pair(fire[:2], scratch)
     model = _train(whole.pre, whole.post, scratch / "fire-model", scorer="change")
@@ -143,7 +143,7 @@ def city_outliners(data: Data, scratch: Path) -> None:
 
 
 def _steadiness(job: str, pairs: list[XbdPair], scratch: Path) -> None:
-    """Tiles take turns at each date and each recolouring."""
+    """Measure how much recolouring one date changes the grades. Tiles take turns at each date and colouring."""
     # A shift can move a lone footprint at a tile's edge out of view.
     chosen = pairs if job == ASSESS else [pair for pair in sampled(pairs, 500) if len(pair.kinds) > 2]
     for name, recolours, metres in (("as it is", False, 0), ("recoloured", True, 0), ("shifted 5 m", False, 5)):
@@ -176,13 +176,13 @@ def ubdd_found(pairs: list[XbdPair], _scratch: Path) -> None:
 
 
 def _on_a_sample(scorer: str, pairs: list[XbdPair], _scratch: Path) -> None:
-    """SigLIP takes half a second a building."""
+    """Score only a sample of the buildings, since SigLIP takes half a second for each."""
     sample = sampled(pairs[::4], 150)
     measure(f"U-BDD, {scorer}, a sample of footprints", UBDD, sample, True, finder="none", scorer=scorer)
 
 
 def outliners(pairs: list[XbdPair], _scratch: Path) -> None:
-    """SAM is slow, so it gets one tile of ordinary density from each of three events."""
+    """Compare the outliners. SAM is slow, so it gets one tile of ordinary density from each of three events."""
     chosen = {pair.event: pair for pair in pairs if pair.event in LEFT_OUT and 30 <= len(pair.kinds) <= 100}
     for outliner in ("none", "sam"):
         name = f"U-BDD, no footprints, outliner {outliner}, {len(chosen)} tiles"

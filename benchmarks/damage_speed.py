@@ -29,7 +29,7 @@ from .timing import median_seconds
 
 
 def paper_loop_seconds(tile: XbdPair, result: str) -> tuple[float, float]:
-    """SAM on the tile, then for each building one SAM decoding and a whole vision-language pass on each date.
+    """Time the paper's loop: SAM on the tile, then for each building a SAM decoding and a CLIP pass on each date.
 
     The boxes are given free. The second figure leaves out the time spent embedding the same prompts again.
     """

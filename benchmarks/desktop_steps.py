@@ -28,7 +28,7 @@ def _load() -> None:
 
 
 def start(given: dict[str, str], noted: dict[str, Any]) -> Steps:
-    """Timed after Processing has loaded: QGIS's own profiler bills that to whichever plugin imports it first."""
+    """Time the plugin's start, after Processing's: QGIS's profiler bills that to the first plugin that imports it."""
     yield from pause(1)
     began, busy = time.perf_counter(), time.thread_time()
     _load()
@@ -36,7 +36,7 @@ def start(given: dict[str, str], noted: dict[str, Any]) -> Steps:
 
 
 def _longest_freeze(begin: Callable[[], object], ended: Callable[[], object]) -> Steps:
-    """The longest gap between two ticks, and the processor time that the interface's own thread spent in one."""
+    """Return the longest gap between two ticks, and the processor time that the interface's thread spent in one."""
     ticks = [(time.perf_counter(), time.thread_time())]
     timer = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
     timer.timeout.connect(lambda: ticks.append((time.perf_counter(), time.thread_time())))

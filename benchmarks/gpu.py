@@ -37,7 +37,7 @@ def print_rate(name: str, job: str, pixels: int, scratch: Path, **options: Any) 
 
 
 def print_adaptation(network: Segmenter) -> None:
-    """A stretch of one epoch, after warming up, scaled to the schedule."""
+    """Time a part of one epoch, after warming up, and print it scaled to the whole schedule."""
     scenes = [landslide_scene(512, seed) for seed in range(16)]
     source = [Tile(rgb, scars.astype(np.uint8), 0.8) for rgb, scars in scenes]
     target = [replace(tile, labels=np.zeros_like(tile.labels)) for tile in source]

@@ -46,7 +46,7 @@ CLOUDS = {
 
 
 def real_scenes(data: Data) -> dict[str, tuple[np.ndarray, float]]:
-    """Small scars at 3 m, and the 1.2 km square of Jiuzhaigou's split that holds the most landslides."""
+    """Return two scenes: small scars at 3 m, and the 1.2 km square of Jiuzhaigou with the most landslides."""
     landslides, mapped = data.jiuzhaigou_reference()
     middles = shapely.centroid(landslides[shapely.intersects(shapely.union_all(mapped), landslides)])
     squares = shapely.intersection(shapely.buffer(middles, 600, cap_style="square"), shapely.union_all(mapped))
@@ -59,7 +59,7 @@ def real_scenes(data: Data) -> dict[str, tuple[np.ndarray, float]]:
 
 
 def map_in_pixels(image: Path, original: Original) -> tuple[shapely.Geometry, float]:
-    """The landslides in the original's pixels, and their area as the job reports it."""
+    """Map an image, and return its landslides in the original's pixels, and their area as the job reports it."""
     output = str(image.with_name("out.gpkg"))
     result = map_landslides(MapOptions(input=str(image), output=output), Progress())  # type: ignore[arg-type]
     layer = read_layer(output, "landslides")
@@ -100,7 +100,7 @@ def _flagged(pair: XbdPair, form: Form, folder: Path) -> np.ndarray:
 
 
 def print_damage_forms(data: Data, names: Iterable[str], scratch: Path) -> None:
-    """On the pair with the most damage of each of the three largest events, with both dates in the form."""
+    """Print each form's effect on the most damaged pair of each of the three largest events."""
     by_damage = sorted(
         data.xbd_pairs(), key=lambda pair: np.count_nonzero(pair.buildings.fields["subtype"] != "no-damage")
     )
@@ -118,7 +118,7 @@ def print_damage_forms(data: Data, names: Iterable[str], scratch: Path) -> None:
 
 
 def _cloud_mask(image: Path, gsd: float | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """What is taken for cloud, and the ground that there is without that."""
+    """Return the pixels that are taken for cloud, and the valid pixels when cloud is not masked."""
     valid = []
     for mask_cloud in (False, True):
         with Scene(str(image), gsd=gsd, mask_cloud=mask_cloud) as scene:

@@ -38,14 +38,14 @@ class Baseline:
         self._infer()
 
     def seconds(self, windows: int = 100) -> float:
-        """For 100 windows, scaled from so many."""
+        """Return the time for 100 windows, scaled from a run on fewer."""
         total = median_seconds(lambda: [self._infer() for _ in range(windows)], repeats=1)
         time.sleep(0.2)  # Its threads spin for a while.
         return total * 100 / windows
 
 
 def geoai_seconds(python: Path, image: Path, scratch: Path) -> float:
-    """With its default windows and smp's default ResNet-18 U-Net, after its imports. It draws no polygons."""
+    """Time geoai after its imports, with its default windows and smp's ResNet-18 U-Net. It draws no polygons."""
     torch.save(smp.Unet("resnet18", encoder_weights=None, classes=2).state_dict(), scratch / "geoai.pth")
     command = [python, "-c", _GEOAI, image, scratch / "geoai.tif", scratch / "geoai.pth"]
     done = subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, cwd=scratch)  # nosec B603

@@ -43,7 +43,7 @@ def landslides(scratch: Path) -> None:
 
 
 def damage(scratch: Path) -> None:
-    """The large scene has over 200,000 footprints, with some in every block."""
+    """Measure damage mapping. The large scene has over 200,000 footprints, with some in every block."""
     town = town_pair(_TOWN, seed=21)
     pre, post = (
         save_scene(scratch / f"{date}.tif", np.tile(getattr(town, date), (4, 4, 1)), transform=placed(0.5))

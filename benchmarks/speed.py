@@ -62,7 +62,7 @@ def process_seconds(*arguments: object) -> float:
 
 
 def seconds_without_network(image: Path, scratch: Path) -> float:
-    """The job again, with the network's answers played back from a first run."""
+    """Time the job again, with the network's answers played back from a first run."""
     options = MapOptions(input=str(image), output=str(scratch / "out.gpkg"), device="cpu")  # type: ignore[arg-type]
     real_runner, answers = Inference.runner, {}
 
@@ -107,7 +107,7 @@ def print_scenes(scenes: dict[str, Path], baseline: Baseline, scratch: Path) -> 
 
 
 def train_unet(architecture: str, scratch: Path) -> str:
-    """For half a minute, so that it is as sure of itself as a real one and draws real polygons."""
+    """Train a U-Net for half a minute, so that it is as sure of itself as a real one and draws real polygons."""
     card = ModelCard(architecture, architecture, "tu-resnet18", [0.8], [0.8]).with_usual_tiling()
     tiles = [Tile(rgb, scars.astype(np.uint8), 0.8) for rgb, scars in map(partial(landslide_scene, 512), range(8))]
     torch.manual_seed(0)
@@ -151,7 +151,7 @@ def print_batch(scratch: Path) -> None:
 
 
 def print_orthophoto(scratch: Path) -> None:
-    """3 cm, with overviews. The finest level is left empty, since nothing may read it."""
+    """Time a 3 cm orthophoto with overviews. Its finest level is left empty, since nothing may read it."""
     rgb, side = landslide_scene(1024, seed=5)[0], round(1024 * 0.8 / 0.03)
     with rasterio.open(save_scene(scratch / "anchored.tif", rgb)) as anchored:
         profile = anchored.profile | {"width": side, "height": side, "transform": placed(0.03), "sparse_ok": True}

@@ -30,7 +30,7 @@ def median_seconds(action: Callable[[], object], repeats: int = 3) -> float:
 
 
 def in_turns(*timings: Callable[[], float], repeats: int = 3) -> list[float]:
-    """Each one's median. A shared computer's pace drifts, so what is to be compared takes turns."""
+    """Return each function's median time. They run in turns, since a shared computer's speed drifts."""
     rounds = [[timing() for timing in timings] for _ in range(repeats)]
     return [statistics.median(times) for times in zip(*rounds)]
 
@@ -40,7 +40,7 @@ def save_scene(path: Path, rgb: np.ndarray, **placing: object) -> Path:
 
 
 def repeated(image: Path, width: int, height: int) -> Path:
-    """A mosaic that shows one image over and over."""
+    """Write a mosaic that shows one image over and over."""
     with rasterio.open(image) as raster:
         size = f'xSize="{raster.width}" ySize="{raster.height}"'
         corners = [(x, y) for y in range(0, height, raster.height) for x in range(0, width, raster.width)]
@@ -66,7 +66,7 @@ def repeated(image: Path, width: int, height: int) -> Path:
 
 
 def untrained_model(folder: Path, architecture: str, encoder: str) -> Segmenter:
-    """Weights do not change a network's speed. These flag one pixel in two hundred, so there are outlines to draw."""
+    """Make a model with random weights, which flags one pixel in two hundred, so that there are outlines to draw."""
     card = replace(open_model(None)[1], architecture=architecture, encoder=encoder, half_size_view=False)
     card = card.with_usual_tiling()
     torch.manual_seed(0)

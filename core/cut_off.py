@@ -46,7 +46,7 @@ def _table_cut(head: bytes, tail: bytes, size: int) -> bool:
 
 
 def _json_lines_cut(head: bytes, tail: bytes, size: int) -> bool:
-    """GDAL itself refuses a cut FeatureCollection, whose first line is no whole object."""
+    """Tell whether the last of a file's JSON lines is cut. GDAL itself refuses a cut FeatureCollection."""
     _, newline, last = tail.rstrip().rpartition(b"\n")
     return bool(newline) and _is_json(head.partition(b"\n")[0]) and not _is_json(last)
 
@@ -60,7 +60,7 @@ def _is_json(line: bytes) -> bool:
 
 
 def _csv_cut(head: bytes, tail: bytes, size: int) -> bool:
-    """A last line without its end is cut if a quote or a WKT's bracket is left open, or cells are missing."""
+    """Tell whether an unfinished last line leaves a quote or a WKT's bracket open, or lacks cells."""
     lines = tail.decode(errors="replace").splitlines()
     if len(lines) < 2 or tail.rstrip(b"\0").endswith((b"\n", b"\r")):
         return False

@@ -113,14 +113,14 @@ class ModelCard:
 
     @property
     def is_convolutional(self) -> bool:
-        """Whether a pixel's logit is known to depend on its surroundings alone."""
+        """Tell whether a pixel's logit is known to depend on its surroundings alone."""
         is_unet = self.architecture == LIGHT_UNET or self.architecture.lower() in ("unet", "unetplusplus", "linknet")
         plain_unet = is_unet and re.match(r"(tu-)?resnet\d", self.encoder)
         return self.architecture in (LIGHT_FPN, PAIR_FPN) or bool(plain_unet)
 
     @property
     def uncalibrated(self) -> ModelCard:
-        """The card without what was fitted to one scene's colours."""
+        """Return the card without what was fitted to one scene's colours."""
         return replace(self, colour_correction=NO_CORRECTION, colour_model=None)
 
     @property
@@ -134,7 +134,7 @@ class ModelCard:
         return replace(self, inputs=tuple(each for each in self.inputs if each.name in names))
 
     def with_usual_tiling(self) -> ModelCard:
-        """Attention and global pooling tie a segmenter to about the window that it was trained on."""
+        """Return the card with its network's tiling. Attention and global pooling need windows of a fixed size."""
         return replace(self, tiling=Tiling() if self.is_convolutional else Tiling(384, 64, fixed=True))
 
     def write(self, folder: Path) -> None:
@@ -231,5 +231,5 @@ def _digest(folder: Path, *_stamps: object) -> str:
 
 
 def model_label(folder: Path, card: ModelCard) -> str:
-    """How records and child models name a model: two with one name still differ."""
+    """Return a model's name with its checksum, so that two models of one name differ in a record."""
     return f"{card.name} ({fingerprint(folder)[:8]})"

@@ -10,7 +10,7 @@ from .errors import Cancelled
 
 
 def _ignore(_: object) -> None:
-    """The listener of a caller who does not listen."""
+    """Do nothing. It is the listener of a caller who gives none."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Progress:
     cancel: threading.Event = field(default_factory=threading.Event)
 
     def __reduce__(self) -> tuple[type[Progress], tuple[()]]:
-        """On a cluster's worker, nobody listens."""
+        """Pickle without the listeners, which cannot follow to a cluster's worker."""
         return Progress, ()
 
     def check(self) -> None:
@@ -33,5 +33,5 @@ class Progress:
         self.on_percent(100 * fraction)
 
     def part(self, start: float, end: float) -> Progress:
-        """The progress of a stage that runs from `start` to `end` of this one, as fractions."""
+        """Return the progress of a stage that runs from `start` to `end` of this one, as fractions."""
         return replace(self, on_percent=lambda done: self.on_percent(100 * start + (end - start) * done))

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def probability(logits: np.ndarray) -> np.ndarray:
-    """Through tanh, which never overflows."""
+    """Return the sigmoid of logits. It goes through tanh, which never overflows."""
     return 0.5 + 0.5 * np.tanh(logits / 2)
 
 

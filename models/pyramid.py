@@ -16,7 +16,7 @@ from ..core.model_card import ModelCard
 
 @contextmanager
 def build_errors(card: ModelCard) -> Iterator[None]:
-    """Around the making of a card's network, to turn its failures into sentences."""
+    """Turn a failure to build a card's network into a `ModelError` that names the remedy."""
     # timm reads "hf-hub:..." and "local-dir:..." as places to load from, which a model folder must not choose.
     if ":" in card.encoder:
         raise ModelError(f"'{card.encoder}' is not an encoder's name; use one such as resnet18.")
@@ -54,14 +54,14 @@ class Pyramid(nn.Module):
     """
 
     def __init__(self, channels: Sequence[int], widths: Sequence[int], outputs: int) -> None:
-        """Levels go from the coarsest to the finest."""
+        """Build the layers. `channels` and `widths` go from the coarsest level to the finest."""
         super().__init__()
         self.laterals = nn.ModuleList(nn.Conv2d(given, width, 1) for given, width in zip(channels, widths))
         self.mixers = nn.ModuleList(conv_bn_relu(width, finer) for width, finer in zip(widths, widths[1:]))
         self.head = nn.Conv2d(widths[-1], outputs, 1)
 
     def merge(self, levels: Sequence[Tensor]) -> Tensor:
-        """The features that the head reads, at the finest level's stride."""
+        """Return the features that the head reads, at the finest level's stride."""
         merged = self.mixers[0](self.laterals[0](levels[0]))
         for features, lateral, mix in list(zip(levels, self.laterals, self.mixers))[1:]:
             merged = mix(lateral(features) + functional.interpolate(merged, scale_factor=2.0))

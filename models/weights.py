@@ -27,7 +27,7 @@ def load_weights(folder: Path, network: Network) -> Network:
 
 
 def save_weights(folder: Path, network: nn.Module) -> None:
-    """Kernels go in half precision. Norm statistics span too wide a range for that, and are small."""
+    """Save weights, with kernels in half precision. Norm statistics span too wide a range for that, and are small."""
     weights = {name: (tensor.half() if tensor.ndim > 1 else tensor) for name, tensor in network.state_dict().items()}
     folder.mkdir(parents=True, exist_ok=True)
     save_file({name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}, folder / WEIGHTS_FILE)

@@ -22,7 +22,7 @@ class MainThread(QObject):
         self._asked.connect(self._answer)
 
     def call(self, function: Callable[[], Any], feedback: QgsFeedback) -> Any:
-        """It gives up on a cancel, because a QGIS that is closing waits for its tasks and answers nothing."""
+        """Return `function()`, run on the main thread. A cancel ends the wait: a closing QGIS answers nothing."""
         answer: Future[Any] = Future()
         self._asked.emit(function, answer)
         while not wait([answer], timeout=0.05).done:

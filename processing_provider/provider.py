@@ -55,5 +55,5 @@ class AftermapProvider(QgsProcessingProvider):
         return ["tif", "tiff"]
 
     def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
-        """What QGIS 4 asks instead."""
+        """Return the same formats, in the form that QGIS 4 asks for."""
         return [("GTiff", extension) for extension in self.supportedOutputRasterLayerExtensions()]

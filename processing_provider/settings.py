@@ -21,7 +21,7 @@ class Setting(NamedTuple):
         return str(os.environ.get(self.name) or stored or "").strip().strip('"') or self.default
 
     def write(self, value: str) -> None:
-        """Through Processing, which saves its own copy over the stored one whenever QGIS's options are closed."""
+        """Store a value through Processing, which saves its own copy whenever QGIS's options are closed."""
         ProcessingConfig.setSettingValue(self.name, value)
 
 

@@ -46,7 +46,7 @@ class PipelineConfig:
 
     @property
     def feature_settings(self) -> dict[str, str | int]:
-        """What an adaptor's input depends on."""
+        """Return the settings that an adaptor's input depends on."""
         return {name: getattr(self, name) for name in ("scorer", "vision_language", "features", "crop")}
 
 

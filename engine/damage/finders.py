@@ -40,7 +40,7 @@ class Footprints:
         return Found(rows, self.tree.geometries[rows], as_instances(self.tree.geometries[rows], block.window))
 
     def unite(self, keys: np.ndarray, blocks: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, ...]:
-        """From every block's pieces, return each piece's building, and each building's polygon and whole area."""
+        """Join all blocks' pieces. Return each piece's building, and each building's polygon and whole area."""
         return keys, self.tree.geometries, shapely.area(self.tree.geometries)
 
 
@@ -66,7 +66,7 @@ class Gaps:
         return bool(find.mask.sum() * self.gsd**2 >= _SMALLEST_ADDED_M2 and width * self.gsd >= _NARROWEST_ADDED)
 
     def _is_offset(self, find: Instance, built_on: np.ndarray, window: Box) -> bool:
-        """Whether a footprint of about its size lies nearby with no building of its own under it."""
+        """Tell whether a footprint of about the find's size lies nearby, with no building of its own under it."""
         tree, box = self.footprints.tree, shapely.box(*np.add(find.box, window[:2] * 2))
         nearby = tree.geometries[tree.query(box, "dwithin", _LARGEST_OFFSET / self.gsd)]
         sizes = shapely.area(nearby) / np.count_nonzero(find.mask)

@@ -40,13 +40,13 @@ def grade(scores: np.ndarray, destroyed: np.ndarray, threshold: float) -> np.nda
 
 
 def field(layer: Layer, *names: str) -> np.ndarray | None:
-    """The first of these fields that a layer has, in any case."""
+    """Return the first of these fields that a layer has, in upper or lower case."""
     columns = {name.lower(): column for name, column in layer.fields.items()}
     return next((columns[name.lower()] for name in names if name.lower() in columns), None)
 
 
 def read_kinds(layer: Layer, name: str | None, role: str) -> np.ndarray | None:
-    """Each building's kind, from the named field or a usual one. None if no name is given and no usual one exists."""
+    """Return each building's kind, from the named field or a usual one. None if the layer has no usual one."""
     labels = field(layer, *([name] if name else GRADE_FIELDS))
     if labels is None:
         if name:

@@ -26,7 +26,7 @@ def as_instances(polygons: np.ndarray, window: Box) -> list[Instance]:
 
 
 def _inside(polygon: shapely.Geometry, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The even-odd rule along each row: many times faster than asking GEOS or GDAL once for each building."""
+    """Rasterize a polygon by the even-odd rule: many times faster than asking GEOS or GDAL for each building."""
     points, rings = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(polygon)), return_index=True)
     (x0, y0), (x1, y1) = (ends[rings[:-1] == rings[1:]].T for ends in (points[:-1], points[1:]))
     rows, edges = np.nonzero((y0 <= y[:, None]) != (y1 <= y[:, None]))

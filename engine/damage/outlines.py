@@ -10,7 +10,7 @@ _TOLERANCE, _SHORTEST_WALL, _SMALLEST_YARD = 1.0, 2.5, 60
 
 
 def regularize_outlines(polygons: np.ndarray) -> np.ndarray:
-    """Valid polygons that do not overlap, in the same order. One that its neighbours cover becomes empty."""
+    """Return squared, valid polygons that do not overlap, in order. One that its neighbours cover becomes empty."""
     frames = shapely.oriented_envelope(polygons)
     tidied = np.array([_tidy_one(polygon, frame) for polygon, frame in zip(polygons, frames)], object)
     areas = shapely.area(tidied)
@@ -38,14 +38,14 @@ def _tidy_one(polygon: shapely.Polygon, frame: shapely.Polygon) -> shapely.Polyg
 
 
 def _wall_axes(points: np.ndarray) -> np.ndarray:
-    """The two directions that the long edges agree on. Four times an angle is the same for all four walls."""
+    """Return the two directions that the long edges agree on. Four times an angle is the same for all four walls."""
     steps = np.diff(points, axis=0) @ (1, 1j)
     angle = np.angle((np.abs(steps) ** 2 * np.exp(4j * np.angle(steps))).sum()) / 4
     return np.array([(np.cos(angle), np.sin(angle)), (-np.sin(angle), np.cos(angle))])
 
 
 def _squared(points: np.ndarray) -> np.ndarray:
-    """Each run of edges that lie nearer one axis becomes a wall along it, at their mean place."""
+    """Replace each run of edges that lie nearer one axis with a wall along it, at their mean place."""
     steps, middles = np.diff(points, axis=0), (points[1:] + points[:-1]) / 2
     lengths = np.hypot(*steps.T)
     long = lengths >= _SHORTEST_WALL

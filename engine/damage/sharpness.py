@@ -35,7 +35,7 @@ def check_sharpness(pair: Pair, area: shapely.Geometry, progress: Progress) -> N
 
 
 def _is_enlarged(scene: Scene, area: np.ndarray, progress: Progress) -> bool:
-    """One sharp patch settles it, so real imagery mostly costs one small read."""
+    """Tell whether every sampled patch is blurred. One sharp patch settles it, so real imagery costs little."""
     grid = scene.grid(scene.gsd / _CELL_METRES)
     left, top, right, bottom = shapely.bounds(apply_affine(area, ~grid.transform))[0]
     starts = [
@@ -57,5 +57,5 @@ def _is_enlarged(scene: Scene, area: np.ndarray, progress: Progress) -> bool:
 
 
 def _detail(level: np.ndarray) -> float:
-    """The median mixed difference. The straight edges of enlarged square pixels add nothing to it."""
+    """Return the median mixed difference. The straight edges of enlarged square pixels add nothing to it."""
     return float(np.median(np.abs(np.diff(np.diff(level, axis=0), axis=1))))

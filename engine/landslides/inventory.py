@@ -28,7 +28,7 @@ def scene_tiles(
     progress: Progress,
     size: int = 1024,
 ) -> Iterator[tuple[shapely.Point, Tile]]:
-    """The mapped part of a scene, read no finer than training will use. Polygons and tiles' centres are in its CRS."""
+    """Yield a scene's mapped tiles with their centres, no finer than training needs. Geometries are in its CRS."""
     grid = scene.grid(min(1.0, zoom_to_anchor(scene.gsd, finest_anchor)))
     scars = shapely.STRtree(apply_affine(landslides, ~grid.transform))
     area = shapely.STRtree([grid.box.polygon] if mapped is None else apply_affine(mapped, ~grid.transform))
@@ -47,7 +47,7 @@ def scene_tiles(
 def picture_tile(
     image: Path, mask: Path | None, gsd: float | None, progress: Progress, bands: Sequence[int] | None = None
 ) -> Tile:
-    """An image with a mask that is non-zero on landslides, or with no mask and no landslide."""
+    """Read an image with its mask, which is non-zero on landslides. With no mask, it has no landslide."""
     with Scene(str(image), bands, gsd) as scene:
         grid = scene.grid(1)
         rgb, valid = scene.read(grid, grid.box, progress)

@@ -37,7 +37,7 @@ class Picture(NamedTuple):
 
 
 def _files(folder: Path) -> list[Path]:
-    """In the order of their numbers, which is the order in which tiles are cut from a scene."""
+    """List a folder's pictures by their numbers, which is the order in which tiles are cut from a scene."""
     files = [file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".")]
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(12), file.name))
 
@@ -50,7 +50,7 @@ def _stated_gsd(names: Sequence[str]) -> float | None:
 
 
 def find_pictures(root: Path) -> list[list[Picture]]:
-    """One list for each folder of images."""
+    """Return the images under `root` with their masks, as one list for each folder of images."""
     root, sets = root.absolute(), []
     for parent, children, _ in sorted(os.walk(root, followlinks=True)):
         named = {child.lower(): Path(parent, child) for child in children}

@@ -53,7 +53,7 @@ class SlidingWindows:
         progress: Progress,
         raster: ScoreRaster | None = None,
     ) -> tuple[Shapes, Coverage]:
-        """`area` and the coverage are in the pixels of `stack`, which is anchored. `raster` is on the native grid."""
+        """Map `stack`. `area` and the coverage are in its anchored pixels, and `raster` is on the native grid."""
         native, area = on_native_grid(stack, area)
         scale = _scale(native.grid, stack.grid)
         tiling = Tiling(min(_MOST_NATIVE, round(_BLOCK / scale.a / STRIDE) * STRIDE), halo=1)

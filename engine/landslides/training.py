@@ -140,7 +140,7 @@ def _schedule(options: TrainOptions, tiles: int) -> Schedule:
 
 
 def _run_key(card: ModelCard, data: TrainingSet) -> str:
-    """Leaves out where the model goes: QGIS names a new temporary folder for every run."""
+    """Return a checkpoint's name. It ignores the output, since QGIS names a new temporary folder for every run."""
     digest = hashlib.sha256(repr(replace(card, name="")).encode())
     for tile in data.train + data.validation:
         digest.update(tile.rgb.tobytes() + tile.labels.tobytes() + repr(tile.gsd).encode())

@@ -66,7 +66,7 @@ def _spend(room: int, tile: Tile, preset: str) -> int:
 
 
 def _split(run: list[Tile]) -> tuple[list[Tile], list[Tile]]:
-    """One end of a run of neighbouring tiles is held back: a random tile would have its twin next door."""
+    """Hold back one end of a run of neighbouring tiles. A random tile would look too much like its neighbours."""
     held = max(1, round(HELD_BACK * len(run)))
     if len(run) > 1:
         for train, validation in ((run[:-held], run[-held:]), (run[held:], run[:held])):
@@ -76,7 +76,7 @@ def _split(run: list[Tile]) -> tuple[list[Tile], list[Tile]]:
 
 
 def _raster_run(options: TrainOptions, finest_anchor: float, gsds: list[float], progress: Progress) -> list[Tile]:
-    """Every raster's tiles, in order along the longer side of them all, so that two dates of a place stay together."""
+    """Return all rasters' tiles in order along the longer side, so that two dates of a place stay together."""
     centres, tiles, room = [], [], MOST_PIXELS[options.preset]
     for centre, tile in _raster_tiles(options, finest_anchor, gsds, progress):
         room = _spend(room, tile, options.preset)

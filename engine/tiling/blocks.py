@@ -29,7 +29,7 @@ Answer = TypeVar("Answer")
 
 
 def area_of_interest(scene: Scene, grid: Grid, extent: Extent | None, polygons: str | None) -> shapely.Geometry | None:
-    """In the grid's pixels; None for the whole scene."""
+    """Return the area that the extent and the polygons share, in the grid's pixels. None for the whole scene."""
     limits = []
     if extent:
         limits.append(
@@ -59,7 +59,7 @@ def blocks_in(grid: Grid, tiling: Tiling, area: shapely.Geometry | None) -> list
 def run_blocks(
     function: Callable[[Item], Answer], items: Sequence[Item], device: str, progress: Progress
 ) -> Iterator[Answer]:
-    """On several threads, so that reading and outlining overlap with the network."""
+    """Yield `function` of each item, in order. Threads let reading and outlining overlap with the network."""
     threads = min(_MOST_THREADS[device], (os.cpu_count() or 1) + 1)
     with ThreadPoolExecutor(threads) as pool:
         try:
@@ -71,7 +71,7 @@ def run_blocks(
 def in_order(
     start: Callable[[Item], Any], wait: Callable[[Any], Answer], items: Sequence[Item], ahead: int, progress: Progress
 ) -> Iterator[Answer]:
-    """The answers, with only `ahead` items in memory at once."""
+    """Yield the items' answers in order, with only `ahead` items in memory at once."""
     running = deque(map(start, items[:ahead]))
     for index in range(len(items)):
         answer = wait(running.popleft())

@@ -11,7 +11,7 @@ _LEAST_PIXELS = 48 * 48
 
 
 def _edges(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Edges at half size, as complex numbers of twice their angle: a roof may be the darker side on one date only."""
+    """Return half-size edges as complex numbers of twice their angle: a roof may be dark on one date only."""
     grey = cv2.pyrDown(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)).astype(np.float32)
     across, down = cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)
     energy = across * across + down * down
@@ -26,7 +26,7 @@ def _edges(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def estimate_shift(
     before: np.ndarray, before_valid: np.ndarray, after: np.ndarray, after_valid: np.ndarray, reach: int
 ) -> np.ndarray | None:
-    """Columns and rows from a thing's place in `before` to its place in `after`. None if no match stands out."""
+    """Return the columns and rows from a place in `before` to that in `after`. None if no match stands out."""
     if np.count_nonzero(before_valid & after_valid) < _LEAST_PIXELS:
         return None
     first, second = _edges(before, before_valid), _edges(after, after_valid)

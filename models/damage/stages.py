@@ -37,7 +37,7 @@ class Instance(NamedTuple):
 
     @classmethod
     def of_box(cls, box: Sequence[float], shape: Sequence[int], confidence: float = 1.0) -> Instance:
-        """At least a pixel, and inside a view of that shape."""
+        """Make an instance that fills a box: at least a pixel, and inside a view of that shape."""
         left, top = (min(max(0, math.floor(low)), side - 1) for low, side in zip(box[:2], shape[1::-1]))
         right, bottom = (min(math.ceil(high), side) for high, side in zip(box[2:], shape[1::-1]))
         return cls(left, top, np.ones((max(1, bottom - top), max(1, right - left)), bool), confidence)
@@ -47,7 +47,7 @@ class Instance(NamedTuple):
         return float(pixels[self.place][self.mask].mean())
 
     def trimmed(self) -> Instance:
-        """The mask must not be empty."""
+        """Return the instance without its mask's empty margin. The mask must not be empty."""
         rows, columns = (np.flatnonzero(self.mask.any(axis=axis)) for axis in (1, 0))
         mask = self.mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy()
         return self._replace(left=self.left + int(columns[0]), top=self.top + int(rows[0]), mask=mask)
@@ -81,7 +81,7 @@ class View:
 
     @property
     def earliest(self) -> np.ndarray:
-        """The date on which buildings are found."""
+        """Return the picture in which buildings are found: the before image, if there is one."""
         return self.dates[0]
 
     def through(self, runner: Runner) -> list[np.ndarray]:

@@ -41,7 +41,10 @@ class PairTile:
 
     @classmethod
     def of(cls, pair: np.ndarray, background: np.ndarray, rows: np.ndarray, kinds: np.ndarray) -> PairTile:
-        """`rows` holds each pixel's building as an index into `kinds`, or -1 where `background` gives the kind."""
+        """Make a tile.
+
+        `rows` holds each pixel's building as an index into `kinds`, or -1 where `background` applies.
+        """
         codes = np.append(kinds + KINDS * (np.arange(len(kinds)) % (NUMBERS - 1) + 1), 0)
         labels = np.where((rows >= 0) & (background != Kind.NODATA), codes[rows], background)
         return cls(pair, labels.astype(np.uint16))

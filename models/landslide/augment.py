@@ -44,14 +44,14 @@ def mosaic(batch: Batch, rng: BatchRng, hidden_joins: float = 0.75) -> Batch:
 
 
 def paste_landslides(batch: Batch, donor: Batch, chosen: Tensor) -> Batch:
-    """ClassMix: the donor's landslide pixels, with their labels, on the chosen crops."""
+    """Paste the donor's landslide pixels, with their labels, on the chosen crops (ClassMix)."""
     pasted = chosen & (donor.labels == Label.LANDSLIDE) & (batch.labels != Label.NODATA)
     rgb = torch.lerp(batch.rgb, donor.rgb, soften(pasted.float()))
     return Batch(rgb, batch.labels.masked_fill(pasted, Label.LANDSLIDE))
 
 
 def _paint_scars(batch: Batch, rng: BatchRng) -> Batch:
-    """Real landslides' outlines on other crops' vegetation, filled with any bare ground's look, up to plain white.
+    """Paint real landslides' outlines on other crops' vegetation, in any bare ground's look, up to plain white.
 
     A network otherwise learns each data set's texture, and misses a scar that a mapper knows by shape and contrast.
     """
@@ -74,13 +74,13 @@ def _paint_scars(batch: Batch, rng: BatchRng) -> Batch:
 
 
 def _has_fresh_scars(batch: Batch) -> Tensor:
-    """Out of its place, an old, green slide is just a smooth patch."""
+    """Tell for each crop whether its landslides are bare. Pasted elsewhere, a green one is just a smooth patch."""
     scars = batch.labels == Label.LANDSLIDE
     return ((plant_cover(batch.rgb) - 0.5) * scars).sum((2, 3), keepdim=True) < 0
 
 
 def _overgrow(batch: Batch, rng: BatchRng) -> Batch:
-    """Scars turned to grass. The data has no smooth, sunlit, green slopes, and they pass for landslides."""
+    """Turn some crops to grass. The data has no smooth, sunlit, green slopes, and they pass for landslides."""
     green = torch.cat([rng.uniform(0.75, 0.97), rng.uniform(1.1, 1.25), rng.uniform(0.7, 1.0)], 1)
     grass = grey(batch.rgb) ** rng.uniform(0.7, 1) * green * rng.uniform(0.55, 0.9)
     grown = Batch(grass, batch.labels.masked_fill(batch.labels == Label.LANDSLIDE, Label.BACKGROUND))
@@ -124,7 +124,7 @@ def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
 
 
 def _cut_by_nodata(batch: Batch, rng: BatchRng) -> Batch:
-    """A scene's edge or a cloud's mask, anywhere. The tiles' own edges seldom pass through a landslide."""
+    """Add nodata, as a scene's edge or a cloud's mask does. The tiles' own edges seldom cut a landslide."""
     size = batch.rgb.shape[-1]
     places = torch.linspace(0, 1, size, device=rng.device)
     frame = torch.zeros_like(batch.labels, dtype=torch.bool)

@@ -24,7 +24,7 @@ class LightFPN(Pyramid):
         self.encoder = backbone
 
     def forward(self, image: Tensor) -> Tensor:
-        """At half size."""
+        """Return landslide logits at half the input's resolution."""
         return self.head(self.merge(self.encoder(image)[::-1]))
 
 
@@ -46,13 +46,13 @@ class Segmenter(nn.Module):
         return self._full_size(self.one_view(rgb))
 
     def predict(self, rgb: Tensor) -> Tensor:
-        """The logits that a map is made from. Two scales make different mistakes, and a quarter more work buys both."""
+        """Return the logits that a map is made from. The mean of two scales is better, for a quarter more work."""
         if not self.half_size_view:
             return self(rgb)
         return self._full_size((self.one_view(rgb) + _doubled(self.one_view(functional.avg_pool2d(rgb, 2)))) / 2)
 
     def one_view(self, rgb: Tensor) -> Tensor:
-        """At the size that the network gives them."""
+        """Return the logits of a single scale, at the resolution that the network gives them."""
         return self.body((rgb - self.mean) / self.std) - self.logit_offset
 
     def _full_size(self, logits: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class Batch(NamedTuple):
     labels: Tensor  # uint8, count x 1 x size x size
 
     def where(self, mask: Tensor, other: Batch) -> Batch:
-        """`other` inside the mask, this batch outside it."""
+        """Return `other` inside the mask, and this batch outside it."""
         return Batch(torch.where(mask, other.rgb, self.rgb), torch.where(mask, other.labels, self.labels))
 
     def rolled(self, images: int, pixels: int = 0) -> Batch:

@@ -48,7 +48,7 @@ class Tile:
         return self.at_anchor(nearest_anchor(self.gsd, anchors), preset)
 
     def at_anchors(self, anchors: Sequence[float]) -> list[Tile]:
-        """This tile at its nearest anchor, and at each other one that it can reach."""
+        """Return this tile at its nearest anchor, and at each other one that it can reach."""
         nearest = nearest_anchor(self.gsd, anchors)
         reached = [anchor for anchor in anchors if _LEAST_ZOOM <= self.gsd / anchor <= MOST_GROWTH]
         return [self.at_anchor(anchor) for anchor in sorted({nearest, *reached})]

@@ -70,7 +70,7 @@ class PaperBatches(TrainingTask[Segmenter]):
         return 0
 
     def refit_norms(self, network: Segmenter) -> None:
-        """Weights that are not averaged keep their own statistics."""
+        """Do nothing: weights that are not averaged keep their own batch-norm statistics."""
 
     def draw(self, step: int) -> Batch:
         rng = BatchRng(self.schedule.seed, step, self.schedule.batch, self.device)
@@ -91,7 +91,7 @@ def train(
     progress: Progress,
     validation: Sequence[Tile] = (),
 ) -> float | None:
-    """The IoU on `validation`, which is already anchored."""
+    """Train `network` in place, and return its IoU on `validation`, which is already anchored."""
     return fit(
         network, batches, checkpoint, progress, partial(pooled_iou, tiles=validation) if validation else None, "IoU"
     )

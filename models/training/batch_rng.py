@@ -34,7 +34,7 @@ class BatchRng:
         return torch.randn(self.count, *shape, generator=self.generator, device=self.device)
 
     def field(self, size: int, cells: tuple[int, ...]) -> Tensor:
-        """Smooth noise of about unit spread, with an octave for each count of cells."""
+        """Return smooth noise of about unit spread, with an octave for each count of cells."""
         total = self.normal(1, cells[0], cells[0])
         for finer in cells[1:]:
             total = functional.interpolate(total, finer, mode="bicubic")

@@ -24,7 +24,7 @@ class Crops(NamedTuple):
 
 
 def draw_centres(wanted: Sequence[np.ndarray], first: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows of (tile, row, column) on wanted pixels. The square root keeps small tiles and objects in play."""
+    """Draw rows of (tile, row, column) on wanted pixels. Square-root weights favour small tiles and objects."""
     weights = np.sqrt([np.count_nonzero(mask) for mask in wanted])
     centres = [np.empty((0, 3), np.int64)]
     if weights.any():
@@ -53,7 +53,7 @@ class CropCutter:
         self._centres = torch.from_numpy(centres).to(device)
 
     def cut(self, rng: BatchRng, size: int, warp_share: float, zoom: float, mirror_share: float) -> Crops:
-        """Crops, flipped and turned by quarters.
+        """Cut random crops, flipped and turned by quarters.
 
         `warp_share` of them turn by any angle and zoom by up to `zoom` either way. Past its tile's
         edge a crop is outside, except in the `mirror_share` that see the tile reflected.

@@ -57,7 +57,7 @@ class TrainingTask(ABC, Generic[Network]):
     def pictures(self, step: int) -> Tensor: ...
 
     def refit_norms(self, network: Network) -> None:
-        """The average of batch-norm statistics is not the statistics of averaged weights."""
+        """Recompute the batch-norm statistics, since their average does not suit averaged weights."""
         steps = range(-1, -2 - min(60, self.schedule.steps // 50), -1)
         if not self.frozen_norms:
             torch.optim.swa_utils.update_bn(map(self.pictures, steps), network)

@@ -55,7 +55,7 @@ class Learner(Generic[Network]):
         self._ema.update_parameters(self.network)
 
     def state(self) -> dict[str, Tensor]:
-        """Everything that a resumed run needs, flat, so that it can be stored without pickle."""
+        """Return all that a resumed run needs, as flat tensors, so that it can be stored without pickle."""
         state = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
         state |= {f"average/{name}": tensor for name, tensor in self.average.state_dict().items()}
         for index, moments in self.optimiser.state_dict()["state"].items():

@@ -20,7 +20,7 @@ def soften(image: Tensor) -> Tensor:
 
 
 def earth_colour(rng: BatchRng, least_warmth: float) -> Tensor:
-    """A tint of about unit brightness, from blue-grey rock to red soil."""
+    """Return a random tint of about unit brightness, from blue-grey rock to red soil."""
     warmth = rng.uniform(least_warmth, 0.36)
     return torch.cat([1 + warmth, 1 + rng.uniform(-0.06, 0.05), 1 - warmth], 1)
 
@@ -35,7 +35,7 @@ def plant_cover(smooth: Tensor) -> Tensor:
 
 
 def jitter_colour(rgb: Tensor, seen: Tensor, rng: BatchRng, strength: float = 1.0) -> Tensor:
-    """Exposure, white balance, saturation, tone curve and contrast stretch."""
+    """Change the exposure, white balance, saturation, tone curve and contrast at random."""
     amount = strength * rng.uniform(0.2, 1.3).clamp(max=1)
     rgb = torch.lerp(grey(rgb), rgb, rng.factor(0.55, 1.9) ** amount)
     rgb = rgb.clamp(1e-4, 2) ** (rng.factor(0.65, 1.55) * rng.factor(0.92, 1.08, 3)) ** amount
@@ -48,7 +48,7 @@ def jitter_colour(rgb: Tensor, seen: Tensor, rng: BatchRng, strength: float = 1.
 
 
 def jitter_sharpness(rgb: Tensor, rng: BatchRng) -> Tensor:
-    """From over-sharpened to imagery sold at a quarter of its true pixel size, with sensor noise."""
+    """Sharpen or blur at random, down to a quarter of the resolution, and add sensor noise."""
     soft = soften(rgb)
     kind = rng.uniform()
     rgb = torch.lerp(rgb, soft, torch.where(kind < 0.55, rng.uniform(-1, 1), 0.0))
@@ -88,7 +88,7 @@ def underexpose(rgb: Tensor, rng: BatchRng, share: float, darkest: float) -> Ten
 
 
 def displaced(picture: Tensor, offsets: Tensor) -> Tensor:
-    """Each pixel taken from `offsets` columns and rows away. Pictures are square."""
+    """Return a square picture with each pixel taken from `offsets` columns and rows away."""
     size = picture.shape[-1]
     places = torch.arange(size, device=picture.device)
     grid = torch.stack([offsets[:, 0] + places, offsets[:, 1] + places[:, None]], -1) * (2 / (size - 1)) - 1

@@ -46,7 +46,7 @@ class LayerOutput:
         self.file = _file_place(self.text) if self.text and not (self._appends or self.is_temporary) else None
 
     def refuse_to_replace_table(self) -> None:
-        """A database holds no record of what Aftermap wrote, so any table in it may be someone's work."""
+        """Refuse a database table that exists. With no record of what Aftermap wrote, it may be someone's work."""
         if self.text and not (self.file or self.is_temporary or self._appends):
             provider, source = _table_source(self.text)
             if QgsVectorLayer(source, "", provider, QgsVectorLayer.LayerOptions(loadDefaultStyle=False)).isValid():

@@ -53,7 +53,7 @@ def adapt(scores: Scores, places: np.ndarray) -> Outcome:
 
 
 def _checks(logits: np.ndarray) -> list[Check]:
-    """On `train`, a network flags 2 to 6% of a kind of event that it never saw, and is sure of a fifth of those."""
+    """Return the conditions for adapting. On `train`, a new kind of event has 2 to 6% flagged, a fifth surely."""
     flagged, sure = int((logits >= 0).sum()), int((logits >= SURE).sum())
     share = flagged / max(1, len(logits))
     return [

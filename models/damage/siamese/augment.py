@@ -28,7 +28,7 @@ def _anywhere(mask: Tensor) -> Tensor:
 
 
 def _nothing_happened(batch: PairBatch, rng: BatchRng) -> PairBatch:
-    """One date twice, also the later one with its ruins, or an intact place backwards in time."""
+    """Make some pairs unchanged: one date twice, even the later one with its ruins, or an intact pair reversed."""
     intact = batch.kinds.masked_fill(batch.kinds >= Kind.UNGRADED, Kind.INTACT).masked_fill(
         batch.kinds == Kind.UNMAPPED, Kind.UNHARMED
     )
@@ -40,14 +40,14 @@ def _nothing_happened(batch: PairBatch, rng: BatchRng) -> PairBatch:
 
 
 def _transplant(batch: PairBatch, rng: BatchRng) -> PairBatch:
-    """Patches of another crop, so that a building's grade cannot be guessed from its neighbours'."""
+    """Paste in patches of another crop, so that a building's grade cannot be guessed from its neighbours'."""
     donor = batch.donor(1)
     patches = (rng.field(batch.before.shape[-1], (3, 6)) > 0.3) & rng.happens(0.25) & (donor.kinds != Kind.NODATA)
     return batch.where(patches, donor)
 
 
 def _crowd(batch: PairBatch, rng: BatchRng) -> PairBatch:
-    """The crop's own roofs again, between and against the others. Few labelled towns are built wall to wall."""
+    """Copy the crop's own roofs between and against the others. Few labelled towns are built wall to wall."""
     chosen = rng.happens(0.25)
     for turns in (1, 2):
         donor = PairBatch(*(part.rot90(turns, (2, 3)) for part in batch.donor(0)))
@@ -56,7 +56,7 @@ def _crowd(batch: PairBatch, rng: BatchRng) -> PairBatch:
 
 
 def _paste_ruins(batch: PairBatch, rng: BatchRng) -> PairBatch:
-    """Real ruins with their spill, in another town."""
+    """Paste real ruins, with their debris, into another crop."""
     donor = batch.donor(2)
     cover = (spread_mask(donor.kinds == Kind.DESTROYED, 13) * 4).clamp(max=1) * (
         rng.happens(0.3) & (batch.kinds != Kind.NODATA)
@@ -91,7 +91,7 @@ def compose(batch: PairBatch, rng: BatchRng, paint: bool) -> PairBatch:
 
 
 def _cast_shadows(rgb: Tensor, buildings: Tensor, rng: BatchRng) -> Tensor:
-    """A low sun behind the outlined buildings."""
+    """Draw the shadows of a low sun behind the outlined buildings."""
     size = rgb.shape[-1]
     shadow, reach = buildings.float(), rng.normal(2, 1, 1).expand(-1, -1, size, size) * rng.uniform(2, 7)
     for stretch in (1, 2):
@@ -101,7 +101,7 @@ def _cast_shadows(rgb: Tensor, buildings: Tensor, rng: BatchRng) -> Tensor:
 
 
 def _other_day(rgb: Tensor, kinds: Tensor, rng: BatchRng) -> Tensor:
-    """Season, sun, cloud shadow, haze, sensor and compression."""
+    """Change one date's season, sun, cloud shadow, haze, sensor and compression."""
     size, seen = rgb.shape[-1], kinds != Kind.NODATA
     dry = grey(rgb) * earth_colour(rng, 0.05) * rng.factor(0.85, 1.3)
     rgb = torch.lerp(rgb, dry, plant_cover(soften(rgb)) * rng.happens(0.15) * rng.uniform(0.3, 0.9))

@@ -23,7 +23,7 @@ def spread_mask(mask: Tensor, side: int) -> Tensor:
 
 
 def _rubble(picture: Tensor, rng: BatchRng) -> Tensor:
-    """The picture's own colours, shattered and dusted."""
+    """Return a texture of rubble: the picture's own colours, shattered and dusted."""
     size = picture.shape[-1]
     shards = torch.cat([rng.field(size, (size // 4, size // 2)) for _ in range(2)], 1)
     shattered = displaced(picture, shards * rng.uniform(3, 10))
@@ -33,7 +33,7 @@ def _rubble(picture: Tensor, rng: BatchRng) -> Tensor:
 
 
 def paint_ruins(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch:
-    """Some buildings lose part of their roof, and some all of it."""
+    """Paint rubble over part of some buildings' roofs, and over all of others'."""
     size = batch.after.shape[-1]
     struck = (batch.kinds == Kind.INTACT) & (batch.by_building(rng) < rng.uniform(0.1, 0.9)) & rng.happens(share)
     fallen = struck & (batch.by_building(rng) < rng.uniform(0.2, 0.8))
@@ -49,7 +49,7 @@ def paint_ruins(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch:
 
 
 def paint_flood(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch:
-    """Water or mud over the streets and lawns, around the roofs and the trees."""
+    """Paint water or mud over the streets and lawns, around the roofs and the trees."""
     size = batch.after.shape[-1]
     depth = torch.where(rng.happens(share), rng.field(size, (2, 4, 8)) + rng.uniform(-0.5, 2), -9.0)
     smooth = soften(batch.after)
@@ -74,7 +74,7 @@ def paint_flood(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch:
 
 
 def paint_torn_roofs(batch: PairBatch, rng: BatchRng, share: float) -> PairBatch:
-    """What wind does: patches of bare boards, dark holes, or a blue tarpaulin."""
+    """Paint wind damage on some roofs: patches of bare boards, dark holes, or a blue tarpaulin."""
     size = batch.after.shape[-1]
     torn = (batch.kinds == Kind.INTACT) & (batch.by_building(rng) < rng.uniform(0.1, 0.7)) & rng.happens(share)
     ragged = rng.field(size, (size // 12, size // 6, size // 3))

@@ -28,7 +28,7 @@ class PairBatch(NamedTuple):
         return torch.cat([self.before, self.after], 1)
 
     def where(self, mask: Tensor, other: PairBatch) -> PairBatch:
-        """`other` inside the mask, this batch outside it."""
+        """Return `other` inside the mask, and this batch outside it."""
         return PairBatch(*(torch.where(mask, theirs, ours) for ours, theirs in zip(self, other)))
 
     def donor(self, offset: int) -> PairBatch:
@@ -37,7 +37,7 @@ class PairBatch(NamedTuple):
         return moved._replace(numbers=torch.where(moved.numbers > 0, (moved.numbers + 337) % (NUMBERS - 1) + 1, 0))
 
     def by_building(self, rng: BatchRng) -> Tensor:
-        """A random number from 0 to 1 for each building, on all of its pixels."""
+        """Return a random number from 0 to 1 for each building, on all of its pixels."""
         return rng.uniform(channels=NUMBERS).flatten(1).gather(1, self.numbers.flatten(1)).view_as(self.numbers)
 
 

@@ -79,7 +79,7 @@ class PairStages:
         }
 
     def _worst_parts(self, view: View, instances: Sequence[Instance]) -> np.ndarray:
-        """Only a collapse counts: among a large roof's many parts, one often looks a little damaged by chance."""
+        """Return the collapse logit of each building's worst part. Lighter damage shows on some part by chance."""
         damage, destruction = view.through(self.runner)[1]
         collapsed = cv2.resize(np.minimum(damage - self.card.logit_offset, destruction), view.after.shape[1::-1])
         in_core = np.zeros(collapsed.shape, bool)

@@ -63,7 +63,7 @@ class ChangeScorer:
 
 
 def _roof_cells(instance: Instance) -> np.ndarray:
-    """How much of each of the crop's cells is roof."""
+    """Return how much of each of the crop's cells is roof."""
     side = max(max(instance.mask.shape) + 2 * _MARGIN, _LEAST)
     margins = [((side - length) // 2, (side - length + 1) // 2) for length in instance.mask.shape]
     roof = np.pad(instance.mask.astype(np.float32), margins)

@@ -34,7 +34,7 @@ class Detector(Protocol):
     device: str
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[Tensor]:
-        """For each picture, rows of left, top, right, bottom and score."""
+        """Return, for each picture, rows of left, top, right, bottom and score."""
 
 
 def _rows(found: list[dict[str, Any]]) -> list[Tensor]:
@@ -74,7 +74,7 @@ class Detr:
 
     @staticmethod
     def read(folder: Path) -> tuple[Any, Any]:
-        """The network and the processor in a model folder."""
+        """Read the network and the processor from a model folder."""
         with loading(folder, "a trained detector"):
             config = read_pretrained(transformers.AutoConfig, folder / _CONFIG_FILE)
             model = transformers.AutoModelForObjectDetection.from_config(config, trust_remote_code=False)
@@ -95,7 +95,7 @@ class Detr:
 
 
 def patch_boxes(shape: Sequence[int], width: int, height: int) -> list[tuple[int, int, int, int]]:
-    """Patches of one size at half-patch stride, or a little less, that cover a picture."""
+    """Return boxes of one size that cover a picture, at a stride of half a box or a little less."""
     width, height = min(width, shape[1]), min(height, shape[0])
     tops, lefts = (
         np.linspace(0, whole - part, int(np.ceil(2 * (whole - part) / part - 0.05)) + 1).round().astype(int).tolist()
@@ -105,7 +105,7 @@ def patch_boxes(shape: Sequence[int], width: int, height: int) -> list[tuple[int
 
 
 def _detect(detector: Detector, view: View, width: int, height: int) -> tuple[Tensor, Tensor]:
-    """Rows in the view's pixels, and whether each stays clear of its patch's inner edges."""
+    """Return detections in the view's pixels, and whether each stays clear of its patch's inner edges."""
     left, top, rgb = with_data(view.earliest)
     boxes = patch_boxes(rgb.shape, width, height)
     pictures = [np.ascontiguousarray(rgb[upper:lower, start:end]) for start, upper, end, lower in boxes]

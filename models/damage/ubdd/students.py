@@ -89,7 +89,7 @@ class DetrStudent:
     sure = 0.5
 
     def __init__(self, folder: Path, trained: bool, device: str) -> None:
-        """`folder` is a model folder if `trained`, and otherwise a public detector whose classes are replaced."""
+        """Load a model folder if `trained`, and otherwise a public detector, whose classes are replaced."""
         if trained:
             self.network, self._processor = Detr.read(folder)
         else:
