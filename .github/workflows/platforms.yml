@@ -34,7 +34,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install -r requirements-dev.txt -e .
-      - run: python -m pytest tests/core tests/models tests/engine/{damage,landslides,raster,vector} -m "not slow"
+      - run: python -m pytest tests/core tests/models tests/engine/{damage,landslides,raster,vector}
 
   # The one-click set-up with the real downloads, and then both mapping jobs with their defaults.
   set-up:
