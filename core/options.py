@@ -64,6 +64,8 @@ class Option:
     positional: str | None = None  # its name in the command's usage line, if it takes no flag
     layer: str = ""  # a new layer's style, and its name in a GeoPackage
     suffixes: tuple[str, ...] = ()  # those that a new file may have, if not its kind's usual ones
+    geometry: str = "polygon"  # of a vector layer: polygon, line, point or any
+    needs: str = ""  # the input without which this output is not made
     name: str = ""
 
     @property
@@ -148,6 +150,10 @@ class Options:
     def __post_init__(self) -> None:
         for each in self.declared():
             object.__setattr__(self, each.name, each.clean(getattr(self, each.name)))
+        declared = {each.name: each for each in self.declared()}
+        for name, each in declared.items():
+            if each.needs and getattr(self, name) and not getattr(self, each.needs):
+                raise OptionError(f"{each} is made from {declared[each.needs]}; give that too.")
 
     @classmethod
     @functools.cache

@@ -23,11 +23,18 @@ class Grade(NamedTuple):
     affected: bool | None  # whether totals count it as hit; None if it does not say
     analysed: bool = True
     shown_at_zero: bool = True  # False if some models never give it, so that a zero would mislead
+    colour: str = "#000000"  # as in the product's style, for maps and charts made without it
+    column: str = ""  # the field of its count in a summary, if not `figure`. A Shapefile allows ten letters
 
     @property
     def figure(self) -> str:
         """The name of its count among a job's figures."""
         return self.name.lower().replace(" ", "_")
+
+    @property
+    def flagged(self) -> bool:
+        """Whether a feature of this grade is hit, or may be."""
+        return self.analysed and self.affected is not False
 
 
 class Wording(NamedTuple):
@@ -42,6 +49,7 @@ class Wording(NamedTuple):
     reviewed: str  # with {reviewed} and {count}
     limits: str  # what the map cannot show
     estimate: str = ""  # with the fields of `sample.Estimate`. Without it, review offers no random sample
+    hit_share: str = "Share of the analysed ground covered"  # what a summary's map shows
 
 
 class Goal(NamedTuple):
@@ -72,6 +80,12 @@ class Product:
     goals: tuple[Goal, ...] = ()  # the first is also in a raster layer's context menu
     trainer: str = ""  # the job that learns from a reviewed result
     trainer_inputs: dict[str, str] = field(default_factory=dict)  # by its options: result, analysed, before or after
+    colour: str = "#ff5000"  # of features without grades, as in the style
+    type_field: str = ""  # a reviewer may set it to one of `types`
+    types: tuple[str, ...] = ()
+    # "module:function" in processing_provider. From a shape, its layer and the project to the fields that follow edits.
+    measurer: str = ""
+    measuring_job: str = ""  # the job that fills all measures, those that need a DEM too
 
     @property
     def fields(self) -> set[str]:
@@ -139,6 +153,19 @@ LANDSLIDES = register(
         ),
         trainer="train_landslide_model",
         trainer_inputs={"images": "after", "landslides": "result", "area": "analysed"},
+        type_field="ls_type",
+        # Varnes's types of movement, with the usual kinds of slide and flow.
+        types=(
+            "Fall",
+            "Topple",
+            "Rotational slide",
+            "Translational slide",
+            "Debris flow",
+            "Earth flow",
+            "Rock avalanche",
+            "Spread",
+            "Complex",
+        ),
     )
 )
 
@@ -157,17 +184,18 @@ BUILDINGS = register(
             limits="Buildings with no outline are not counted, nor is damage that does not show from above.",
             estimate="From a checked random sample of {size}: about {affected} of {population} analysed buildings "
             "are damaged or destroyed (95% interval {low} to {high}).",
+            hit_share="Share of the analysed buildings damaged or destroyed",
         ),
         score_field="dmg_score",
         least_sure_score=0.5,
         # Copernicus EMS's field and grades.
         grade_field="damage_gra",
         grades=(
-            Grade("Destroyed", "1", affected=True, shown_at_zero=False),
-            Grade("Damaged", "2", affected=True),
-            Grade("Possibly damaged", "3", affected=None),
-            Grade("No visible damage", "4", affected=False),
-            Grade("Not Analysed", "5", affected=None, analysed=False),
+            Grade("Destroyed", "1", affected=True, shown_at_zero=False, colour="#be003c"),
+            Grade("Damaged", "2", affected=True, colour="#f68c1f"),
+            Grade("Possibly damaged", "3", affected=None, colour="#fff05a", column="possibly"),
+            Grade("No visible damage", "4", affected=False, colour="#56b4e9", column="no_damage"),
+            Grade("Not Analysed", "5", affected=None, analysed=False, colour="#bebebe", column="not_seen"),
         ),
         evaluator="damage.evaluation:evaluate_damage",
         refiner="results.refine_buildings:refine_buildings",

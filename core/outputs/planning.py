@@ -36,7 +36,7 @@ def find_destinations(job_options: type[Options], values: Mapping[str, Any]) -> 
             _check_suffix(option, Path(text))
             members = _MODEL_FILES if option.kind is Kind.NEW_FOLDER else ()
             found[option.name] = Destination(Path(text), "", kind, overwrite, members)
-        elif result and option.kind is Kind.NEW_LAYER:
+        elif result and option.kind is Kind.NEW_LAYER and (not option.needs or values.get(option.needs)):
             found[option.name] = _layer_beside(result, Destination(*result.place.beside(option.layer), kind, overwrite))
     return found
 

@@ -35,11 +35,13 @@ class _VerbatimCRS(pyproj.CRS):
         return self.srs
 
 
-def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str) -> None:
+def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str, dimension: int = 2) -> None:
     """Write a layer in the format of the path's suffix, with its provenance and its style where that can hold them."""
     driver = DRIVERS[path.suffix.lower()]
     is_shapefile = driver == "ESRI Shapefile"
-    geometries, geometry_type = _of_one_type(layer.geometries)
+    geometries, geometry_type = (
+        _of_one_type(layer.geometries) if dimension == 2 else (layer.geometries, ("Point", "LineString")[dimension])
+    )
     settings = {"ENCODING": "UTF-8"} if is_shapefile else {"DESCRIPTION": provenance}
     crs = _crs_text(layer.crs) if layer.crs else None
     if driver == "GeoJSON" and layer.crs:

@@ -30,6 +30,7 @@ class Result(NamedTuple):
     layer: Layer
     destination: Destination
     style: str
+    dimension: int = 2  # of its shapes: 1 for lines, 0 for points
 
 
 def plan_outputs(options: Options, expected_bytes: float = 0) -> dict[str, Destination]:
@@ -77,7 +78,7 @@ def _write(result: Result, provenance: str, path: Path) -> None:
     from .layer_files import write_layer  # geopandas is loaded only now, when the run's peak of memory is over.
 
     with result.destination.writing(DataSourceError, DataLayerError):
-        write_layer(path, result.destination.name, result.layer, result.style, provenance)
+        write_layer(path, result.destination.name, result.layer, result.style, provenance, result.dimension)
 
 
 def _is_reviewed(layer: Layer) -> bool:

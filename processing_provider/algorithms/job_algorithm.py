@@ -76,6 +76,7 @@ class JobAlgorithm(BaseAlgorithm):
             for option in self._options
             if not option.is_output
         }
+        self._options = [each for each in self._options if not each.needs or self._values[each.needs] is not None]
         self._on_servers = [each for each in self._rasters(self._values) if not isinstance(each, Raster)]
         if self._on_servers:
             self._request = read_request(self, self._options, parameters, context)

@@ -26,7 +26,12 @@ from ...core.options import Kind, Option, Options
 from ..translation import tr
 from ..web.layers import USUAL_METRES
 
-_POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
+_GEOMETRIES = {
+    "polygon": QgsProcessing.SourceType.TypeVectorPolygon,
+    "line": QgsProcessing.SourceType.TypeVectorLine,
+    "point": QgsProcessing.SourceType.TypeVectorPoint,
+    "any": QgsProcessing.SourceType.TypeVectorAnyGeometry,
+}
 
 
 def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
@@ -64,6 +69,10 @@ def web_options(options: list[Option]) -> list[Option]:
     return [resolution] if any(option.name == "extent" for option in options) else [extent, resolution]
 
 
+def _file_filter(option: Option) -> str:
+    return ";;".join(f"{suffix[1:].upper()} files (*{suffix})" for suffix in option.suffixes or (".html",))
+
+
 def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
     named = (option.name.upper(), tr(option.label))
     default = None if option.required else option.default
@@ -80,7 +89,7 @@ def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
     return {
         Kind.RASTER: lambda: QgsProcessingParameterRasterLayer(*named),
         Kind.RASTERS: lambda: QgsProcessingParameterMultipleLayers(*named, QgsProcessing.SourceType.TypeRaster),
-        Kind.POLYGONS: lambda: QgsProcessingParameterFeatureSource(*named, [_POLYGONS]),
+        Kind.POLYGONS: lambda: QgsProcessingParameterFeatureSource(*named, [_GEOMETRIES[option.geometry]]),
         Kind.EXTENT: lambda: QgsProcessingParameterExtent(*named),
         Kind.BANDS: lambda: QgsProcessingParameterString(*named),
         Kind.TEXT: lambda: QgsProcessingParameterString(*named, default),
@@ -89,8 +98,8 @@ def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
             *named, list(option.choices), False, default, usesStaticStrings=True
         ),
         Kind.FOLDER: lambda: QgsProcessingParameterFile(*named, QgsProcessingParameterFile.Behavior.Folder),
-        Kind.NEW_LAYER: lambda: QgsProcessingParameterFeatureSink(*named, _POLYGONS),
+        Kind.NEW_LAYER: lambda: QgsProcessingParameterFeatureSink(*named, _GEOMETRIES[option.geometry]),
         Kind.NEW_RASTER: lambda: QgsProcessingParameterRasterDestination(*named, createByDefault=False),
-        Kind.NEW_REPORT: lambda: QgsProcessingParameterFileDestination(*named, "HTML files (*.html)"),
+        Kind.NEW_REPORT: lambda: QgsProcessingParameterFileDestination(*named, _file_filter(option)),
         Kind.NEW_FOLDER: lambda: QgsProcessingParameterFolderDestination(*named),
     }[option.kind]()
