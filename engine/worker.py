@@ -13,7 +13,7 @@ from typing import Any
 
 from ..core import messages
 from ..core.errors import Cancelled
-from ..core.jobs import JOBS
+from ..core.jobs import WORKER_JOBS
 from ..core.locks import PLACING, clear_abandoned, marked_in_use
 from ..core.progress import Progress
 from .dispatch import explain, run_job
@@ -75,7 +75,7 @@ class Worker:
         )
         try:
             clear_abandoned(Path(request["scratch"]).parent)
-            job = JOBS[request["job"]]
+            job = WORKER_JOBS[request["job"]]
             with marked_in_use(Path(request["scratch"])):  # In case QGIS is killed along with this process.
                 return messages.RESULT, run_job(job, job.options(**request["options"]), progress)
         except Cancelled:

@@ -23,6 +23,11 @@ _MEAN, _STD = np.array([123.675, 116.28, 103.53], np.float32), np.array([58.395,
 _SPILL = 4  # pixels by which an outline may pass its box
 
 
+def normalised(rgb: np.ndarray) -> np.ndarray:
+    """Return 8-bit colours as every SAM takes them."""
+    return (rgb - _MEAN) / _STD
+
+
 class _FromTransformers:
     def __init__(self, folder: Path, device: str) -> None:
         self._model = open_pretrained(transformers.SamModel, folder, "SAM", ("sam",), device)[0]
@@ -76,7 +81,7 @@ class Sam:
             rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
         )
         padded = np.zeros((SIDE, SIDE, 3), np.float32)
-        padded[: resized.shape[0], : resized.shape[1]] = (resized - _MEAN) / _STD
+        padded[: resized.shape[0], : resized.shape[1]] = normalised(resized)
         pixels = torch.from_numpy(padded).permute(2, 0, 1)[None]
         (embedding,) = infer(
             lambda batch: self._model.embed(batch[0].to(self._device)), [pixels], 1, self._device, view.progress
