@@ -17,6 +17,8 @@ from .pair import TOO_COARSE, Pair
 
 # Detail is compared between cells of 1.5 m and cells four times as wide, in patches of 96 m.
 _CELL_METRES, _WIDER, _PATCH_CELLS = 1.5, 4, 64
+# One real patch in 300 looks blurred by itself, so a smaller area is judged with this many cells around its middle.
+_LEAST_REACH = 2 * _PATCH_CELLS
 # The sharpest patch of a real scene of 0.3 to 1 m has a ratio of 0.39 or more. That of 5 m pixels has at most 0.21.
 _LEAST_RATIO = 0.25
 # In grey levels. With less coarse detail, as on water, rounding decides the ratio.
@@ -24,7 +26,7 @@ _LEAST_CONTRAST = 3
 
 
 def check_sharpness(pair: Pair, area: shapely.Geometry, progress: Progress) -> None:
-    """Refuse a date that has no detail of a house's size anywhere in `area`, which is in the pair's pixels."""
+    """Refuse a date that has no detail of a house's size in or near `area`, which is in the pair's pixels."""
     on_ground = apply_affine(np.array([area]), pair.grid.transform)
     for scene in pair.scenes.values():
         if scene.gsd <= _CELL_METRES and _is_enlarged(scene, reproject(on_ground, pair.grid_crs, scene.crs), progress):
@@ -37,10 +39,12 @@ def check_sharpness(pair: Pair, area: shapely.Geometry, progress: Progress) -> N
 def _is_enlarged(scene: Scene, area: np.ndarray, progress: Progress) -> bool:
     """Tell whether every sampled patch is blurred. One sharp patch settles it, so real imagery costs little."""
     grid = scene.grid(scene.gsd / _CELL_METRES)
-    left, top, right, bottom = shapely.bounds(apply_affine(area, ~grid.transform))[0]
+    (cells,) = apply_affine(area, ~grid.transform)
+    judged = Box(*shapely.total_bounds([cells, cells.centroid.buffer(_LEAST_REACH)]))
+    left, top, right, bottom = judged.clipped(grid.box)
     starts = [
         np.unique(np.linspace(low, max(low, high - _PATCH_CELLS), 5).astype(int)).tolist()
-        for low, high in ((max(left, 0), right), (max(top, 0), bottom))
+        for low, high in ((left, right), (top, bottom))
     ]
     is_blurred = False
     for x, y in itertools.product(*starts):

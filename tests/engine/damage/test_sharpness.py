@@ -11,6 +11,7 @@ from aftermap.engine.damage.pair import Pair
 from aftermap.engine.damage.sharpness import check_sharpness
 from aftermap.engine.raster.scene import open_scene
 from aftermap.recipes.data import Data
+from aftermap.tests.support.synthetic import placed
 from aftermap.tests.support.xbd_cases import as_jpeg, rewritten
 
 
@@ -29,6 +30,17 @@ def check(image):
 def test_either_date_is_refused_if_it_was_enlarged(town, assess, tmp_path, date):
     with pytest.raises(InputError, match=r"soft\.tif has 0\.5 m pixels, but is too blurred"):
         assess(town, **{date: rewritten(getattr(town, date), tmp_path / "soft.tif", enlarged)})
+
+
+def test_a_small_area_is_judged_with_its_surroundings(town, assess, tmp_path):
+    def soft_corner(rgb):
+        rgb[:200, :200] = enlarged(rgb)[:200, :200]
+        return rgb
+
+    corner = (*(placed(0.5) @ (0, 100)), *(placed(0.5) @ (100, 0)))
+    assert assess(town, post=rewritten(town.post, tmp_path / "corner.tif", soft_corner), extent=corner).analysed_m2
+    with pytest.raises(InputError, match="too blurred"):
+        assess(town, post=rewritten(town.post, tmp_path / "soft.tif", enlarged), extent=corner)
 
 
 @pytest.mark.parametrize("way", [cv2.INTER_NEAREST, cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4])
