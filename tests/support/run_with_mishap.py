@@ -33,6 +33,7 @@ class KilledInTheTransaction(sqlite3.Connection):
         super().backup(target, pages=pages, progress=once_some_is_on_disk)
 
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # As in a terminal, even if the tests run under nohup.
 if mishap.startswith("RLIMIT"):
     resource.setrlimit(getattr(resource, mishap), (int(when), int(when)))
 elif when == "transaction":

@@ -113,7 +113,7 @@ def test_blocks_outside_the_area_are_never_read(mapped, tmp_path, monkeypatch):
         Scene, "read", lambda scene, grid, box, progress: boxes.append(box) or read(scene, grid, box, progress)
     )
     mapped(image, extent=(480_000, 2_999_900, 480_100, 3_000_000))
-    assert len(boxes) == 1
+    assert [box.left <= 0 for box in boxes] == [True, True]  # Calibration's one tile, and the one block.
 
 
 def test_probability_is_a_cog_that_agrees_with_the_polygons(hills, mapped, tmp_path):
@@ -176,6 +176,6 @@ def test_a_second_look_steadies_real_imagery_under_other_coordinates(data, mappe
     moved = placed(3) @ Affine.translation(45, 5)
     images = [write_raster(tmp_path / name, rgb, place) for name, place in (("a.tif", placed(3)), ("b.tif", moved))]
     for second_look in (False, True):
-        here, there = (mapped(image, second_look=second_look).shape for image in images)
+        here, there = (mapped(image, second_look=second_look, adapt=False).shape for image in images)
         agreement[second_look] = iou(here, shapely.affinity.translate(there, -135, 15))
     assert agreement[True] > agreement[False] + 0.03

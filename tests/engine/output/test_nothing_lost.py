@@ -101,7 +101,7 @@ def test_a_cancel_at_any_point_leaves_the_earlier_output(site, run):
         progress = Progress(log=lambda text, line=line: line in text and progress.cancel.set())  # noqa: B023
         with pytest.raises(Cancelled):
             run("map_landslides", progress, input=site.image, output=site.out / "a.gpkg")
-    progress = Progress(lambda percent: percent >= 95 and progress.cancel.set())
+    progress = Progress(lambda percent: percent > 90 and progress.cancel.set())
     with pytest.raises(Cancelled):
         run("map_landslides", progress, input=site.image, output=site.out / "a.gpkg", probability=site.out / "p.tif")
     assert contents(site.out) == before
