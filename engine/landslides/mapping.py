@@ -45,7 +45,8 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
     model = ModelFolder(*open_model(options.model))
     with MappingRun(options, LANDSLIDES, progress) as run:
         stack, area, earlier, terrain = inputs = _open_inputs(options, model.card, run)
-        pixels = (stack.overlap if area is None else area).area
+        grid, within = Inference(model, options, progress).output_grid(stack, area)
+        pixels = (grid.box.polygon if within is None else within).area
         run.begin(stack, pixels * (_POLYGON_BYTES_A_PIXEL + BYTES_A_PIXEL * bool(options.probability)))
         scratch = Path(run.enter_context(tempfile.TemporaryDirectory()))
         files: dict[Destination, Path] = {}
@@ -58,7 +59,6 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
 
         raster = None
         if options.probability:
-            grid, within = inference.output_grid(stack, area)
             raster = run.enter_context(closing(ScoreRaster(scratch, grid, stack.crs, within, run.record.to_text())))
         part = mapping.part(0, 0.6 if earlier else 1)
         shapes, coverage = inference.segmentation.run(stack, area, run.runs, part, raster)
@@ -137,7 +137,7 @@ def _landslide_layer(shapes: Shapes, stack: RasterStack, min_area: float) -> Lay
 
 
 def _on_slopes(layer: Layer, terrain: Terrain, min_slope: float, progress: Progress) -> Layer:
-    """Judged by the steepest part, so that a long runout over a plain does not cost a landslide its place."""
+    """Add the terrain fields, and drop flat polygons. The steepest part counts, so a long runout does no harm."""
     measured = terrain.measure(layer.geometries, progress)
     flat, unknown = measured["slope_max"] < min_slope, np.isnan(measured["slope_max"])
     progress.log(

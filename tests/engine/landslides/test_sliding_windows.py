@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 import rasterio
 import shapely
 import torch
+from aftermap.core.errors import OutputError
 from aftermap.core.jobs.landslides import BUNDLED_MODEL
 from aftermap.core.model_card import read_card
 from aftermap.engine.landslides import sliding_windows
@@ -50,6 +53,13 @@ def test_the_map_is_the_papers_whatever_the_blocks(hills, mapped, monkeypatch, t
     assert result.shape.area / (ANCHOR / 8) ** 2 == pytest.approx((expected > 0.5).sum(), rel=0.02)
     assert result.count == cv2.connectedComponents((expected > 0.5).view(np.uint8))[0] - 1 > 0
     assert result.analysed.area == pytest.approx(native[..., 0].size * (ANCHOR / 8) ** 2)
+
+
+def test_free_space_is_checked_for_the_native_grid(hills, mapped, tmp_path, monkeypatch):
+    image = write_raster(tmp_path / "in.tif", hills.rgb.repeat(4, 0).repeat(4, 1), placed(ANCHOR / 4))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=8e6))
+    with pytest.raises(OutputError, match="needs about 24 MB"):
+        mapped(image, probability=tmp_path / "p.tif", **PAPER)
 
 
 def test_an_extent_and_an_earlier_image_work_on_the_native_grid(hills, mapped, tmp_path):
