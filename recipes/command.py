@@ -14,5 +14,6 @@ def recipe_parser(description: str | None, recipes: Iterable[str]) -> argparse.A
     parser.add_argument("tiles", type=Path, help="the folder that recipes.prepare wrote")
     parser.add_argument("output", type=Path)
     parser.add_argument("--recipe", choices=list(recipes), default="bundled")
+    parser.add_argument("--start", type=Path, required=True, help="release 0.3.0's model folder")
     parser.add_argument("--teacher", default=TEACHER, help="DINOv2-small's name or folder")
     return parser

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.model_card import AFTER, BEFORE, PAIR_FPN, WEIGHTS_FILE, Collapse, Input, ModelCard, RoofFinder
+from ..core.model_card import AFTER, BEFORE, PAIR_FPN, Collapse, Input, ModelCard, RoofFinder
 from ..core.progress import Progress
 from ..models.damage.siamese.network import PairNetwork
+from ..models.damage.siamese.sampler import PairBatch
 from ..models.damage.siamese.training import PairTask, damage_loss, heads_loss
 from ..models.damage.tiles import Kind, PairGroup
 from ..models.runtime.devices import pick_device
@@ -24,6 +24,7 @@ from ..models.weights import save_weights
 from .archive import read_pair_tiles
 from .command import recipe_parser
 from .distillation import CREDIT, WIDTH, Student, Teacher
+from .fine_tuning import freeze_slow_layers, in_bfloat16, warm_start
 
 CARD = ModelCard(
     name="Aftermap damage 2",
@@ -69,10 +70,13 @@ class Recipe:
     distillation: float = 3.0  # the weight of the loss on the teacher's features
     left_out: tuple[str, ...] = ()
     warm_start: bool = True  # from the weights of release 0.3.0, which saw xBD's `train` tiles and nothing else
+    fine_tune: bool = False  # only a part of those weights, which a processor can do
+    taught_crops: int | None = None  # of each batch. The teacher costs more than the student
 
 
 _TRIAL = Schedule(1800, 32, 256, 6e-4, 2e-3)
 RECIPES = {
+    "cpu": Recipe(Schedule(4800, 8, 160, 1.5e-4, 5e-4), 2.0, fine_tune=True, taught_crops=2),
     "bundled": Recipe(Schedule(7000, 40, 256, 8e-4, 2e-3)),
     "without-turkiye": Recipe(_TRIAL, left_out=("turkiye-*",)),
     # Thresholds are chosen on the sets that this one has not seen.
@@ -94,13 +98,18 @@ class DistilledPairs(PairTask):
     def __init__(self, groups: Sequence[PairGroup], recipe: Recipe, teacher: Teacher, device: torch.device) -> None:
         super().__init__(groups, recipe.schedule, device)
         self._teacher, self._weight = teacher, recipe.distillation
+        self.frozen_norms, self._taught = recipe.fine_tune, slice(recipe.taught_crops)
 
     def loss(self, student: Any, step: int) -> Tensor:
         plain, changed = self.draw(step)
-        heads, taught = student.network.heads(changed.pair), self._teacher(plain.after, 8)
-        guessed = student.probe(taught)
-        loss = heads_loss(heads, changed) + damage_loss(guessed, plain.kinds, plain.numbers)
-        loss += self._weight * student.feature_loss(heads.after_only.features, taught, plain.kinds != Kind.NODATA)
+        plain, some = PairBatch(*(part[self._taught] for part in plain)), self._taught
+        for new_part in (student.network.grader, student.probe):
+            new_part.train()  # Its norms have no statistics to freeze.
+        with in_bfloat16(self.device):
+            heads, taught = student.network.heads(changed.pair), self._teacher(plain.after, 8)
+            guessed = student.probe(taught)
+            mimicry = student.feature_loss(heads.after_only.features[some], taught, plain.kinds != Kind.NODATA)
+        loss = heads_loss(heads, changed) + damage_loss(guessed, plain.kinds, plain.numbers) + self._weight * mimicry
         if step < _PROBE_WARM_UP:
             return loss
         unlabelled = changed.kinds == Kind.UNMAPPED
@@ -110,8 +119,8 @@ class DistilledPairs(PairTask):
         ):
             size = logits.shape[-1]
             targets = functional.interpolate(guessed.detach().float(), size, mode="bilinear").sigmoid()
-            weights = functional.adaptive_avg_pool2d(wanted.float(), size)
-            loss += 4 * functional.binary_cross_entropy_with_logits(logits.float(), targets, weights)
+            weights = functional.adaptive_avg_pool2d(wanted[some].float(), size)
+            loss += 4 * functional.binary_cross_entropy_with_logits(logits[some].float(), targets, weights)
         return loss
 
 
@@ -133,7 +142,9 @@ def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) 
     torch.manual_seed(0)
     network = PairNetwork(CARD, pretrained=not recipe.warm_start)
     if recipe.warm_start:
-        network.load_state_dict(load_file(start / WEIGHTS_FILE), strict=False)
+        warm_start(network, start)
+    if recipe.fine_tune:
+        freeze_slow_layers(network.encoder)
     student = ProbedStudent(network).to(device)
     task = DistilledPairs(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
     output.mkdir(parents=True, exist_ok=True)
@@ -146,7 +157,5 @@ def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) 
 
 
 if __name__ == "__main__":
-    parser = recipe_parser(__doc__, RECIPES)
-    parser.add_argument("--start", type=Path, required=True, help="the damage model folder of release 0.3.0")
-    arguments = parser.parse_args()
+    arguments = recipe_parser(__doc__, RECIPES).parse_args()
     train(RECIPES[arguments.recipe], arguments.tiles, arguments.teacher, arguments.output, arguments.start)

@@ -19,7 +19,7 @@ _LAYERS = 9
 class Teacher:
     def __init__(self, name: str, device: torch.device) -> None:
         model: Any = transformers.AutoModel.from_pretrained(name, num_hidden_layers=_LAYERS)  # nosec B615
-        self._model = model.to(device, torch.bfloat16 if device.type == "cuda" else torch.float32).eval()
+        self._model = model.to(device, torch.bfloat16).eval()
         self._mean, self._std = (
             torch.tensor(each, device=device).view(1, 3, 1, 1)
             for each in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

@@ -23,6 +23,7 @@ from ..models.training.loop import Schedule, fit
 from .archive import read_landslide_tiles, read_pair_tiles
 from .command import recipe_parser
 from .distillation import CREDIT, Student, Teacher
+from .fine_tuning import freeze_slow_layers, in_bfloat16, warm_start
 
 CARD = ModelCard(
     name="Aftermap landslides 2",
@@ -68,10 +69,12 @@ class Recipe:
     schedule: Schedule
     distillation: float = 1.0  # the weight of the loss on the teacher's features
     left_out: tuple[str, ...] = ()
+    fine_tune: bool = False  # release 0.3.0's weights, in part, which a processor can do
 
 
 _TRIAL = Schedule(2000, 64, 192, 5e-4, 2e-3, miss_cost=2)
 RECIPES = {
+    "cpu": Recipe(Schedule(9000, 8, 192, 1.2e-4, 4e-4, miss_cost=2), distillation=0, fine_tune=True),
     "bundled": Recipe(Schedule(9000, 80, 256, 5e-4, 2e-3, miss_cost=2)),
     # Settings are chosen, and the scene calibration is measured, on the sets that these have not seen.
     "without-hokkaido": Recipe(_TRIAL, left_out=("hokkaido", "sichuan", "planet-g4")),
@@ -85,11 +88,13 @@ class DistilledBatches(Batches):
     def __init__(self, groups: Sequence[TileGroup], recipe: Recipe, teacher: Teacher, device: torch.device) -> None:
         super().__init__(groups, CARD.anchors, recipe.schedule, device)
         self._teacher, self._weight = teacher, recipe.distillation
+        self.frozen_norms = recipe.fine_tune
 
     def loss(self, student: Any, step: int) -> Tensor:
         plain, changed = self.draw(step)
         levels: list[Tensor] = []
-        with student.network.body.encoder.register_forward_hook(lambda _, __, output: levels.extend(output)):
+        hook = student.network.body.encoder.register_forward_hook(lambda _, __, output: levels.extend(output))
+        with hook, in_bfloat16(self.device):
             loss = self.batch_loss(student.network, changed, step)
         if not self._weight:
             return loss
@@ -123,10 +128,13 @@ def read_groups(tiles: Path, left_out: Sequence[str]) -> list[TileGroup]:
     return groups
 
 
-def train(recipe: Recipe, tiles: Path, teacher: str, output: Path) -> Segmenter:
+def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) -> Segmenter:
     device = torch.device(pick_device("auto"))
     torch.manual_seed(0)
-    network: Any = Segmenter(CARD, pretrained=True)
+    network: Any = Segmenter(CARD, pretrained=not recipe.fine_tune)
+    if recipe.fine_tune:
+        warm_start(network, start)
+        freeze_slow_layers(network.body.encoder)
     student = Student(network, sum(network.body.encoder.feature_info.channels()[3:])).to(device)
     task = DistilledBatches(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
     output.mkdir(parents=True, exist_ok=True)
@@ -139,4 +147,4 @@ def train(recipe: Recipe, tiles: Path, teacher: str, output: Path) -> Segmenter:
 
 if __name__ == "__main__":
     arguments = recipe_parser(__doc__, RECIPES).parse_args()
-    train(RECIPES[arguments.recipe], arguments.tiles, arguments.teacher, arguments.output)
+    train(RECIPES[arguments.recipe], arguments.tiles, arguments.teacher, arguments.output, arguments.start)

@@ -1,0 +1,34 @@
+"""What makes it affordable to train release 0.3.0's networks further on a processor."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from ..core.model_card import WEIGHTS_FILE
+
+
+def warm_start(network: nn.Module, start: Path) -> None:
+    """Load the weights of the model folder `start`. Layers that it lacks keep theirs."""
+    network.load_state_dict(load_file(start / WEIGHTS_FILE), strict=False)
+
+
+def freeze_slow_layers(encoder: Any) -> None:
+    """Leave out the gradients that take a processor longest: the finest levels', and the depthwise filters'."""
+    for part in (encoder.conv_stem, encoder.bn1, *encoder.blocks[:2]):
+        part.requires_grad_(False)
+    for layer in encoder.blocks[2:].modules():
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+            layer.requires_grad_(False)
+            if layer.stride == (2, 2):  # The same answer, by a way whose gradient is several times quicker.
+                layer.stride = (1, 1)
+                layer.register_forward_hook(lambda _, __, output: output[..., ::2, ::2])
+
+
+def in_bfloat16(device: torch.device) -> torch.autocast:
+    """Return autocast for any device. It is slow on a processor with no bfloat16 instructions."""
+    return torch.autocast(device.type, torch.bfloat16)
