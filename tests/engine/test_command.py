@@ -14,6 +14,7 @@ from aftermap.tests.support.synthetic import write_raster
 
 ROOT = Path(__file__).parents[2]
 COMMAND = Path(sys.executable).with_name("aftermap")
+OWN_FILES = ("--no-deps", "--no-build-isolation")
 
 
 def call(*arguments, **settings):
@@ -68,7 +69,8 @@ def test_one_version_everywhere():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_works_outside_the_checkout(hills, plain, tmp_path, source):
+def test_an_installed_copy_works_outside_the_checkout(hills, plain, tmp_path, monkeypatch, source):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # It may lead to the checkout.
     checkout = tmp_path / "any name"
     for name in call(
         "git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT, check=True
@@ -77,18 +79,7 @@ def test_an_installed_copy_works_outside_the_checkout(hills, plain, tmp_path, so
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, checkout / name)
     if source == "wheel":
-        call(
-            sys.executable,
-            "-m",
-            "pip",
-            "wheel",
-            "--no-deps",
-            "--no-build-isolation",
-            "-w",
-            tmp_path,
-            checkout,
-            check=True,
-        )
+        call(sys.executable, "-m", "pip", "wheel", *OWN_FILES, "-w", tmp_path, checkout, check=True)
         (package,) = tmp_path.glob("*.whl")
     else:
         for command in (
@@ -102,7 +93,7 @@ def test_an_installed_copy_works_outside_the_checkout(hills, plain, tmp_path, so
     call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env", check=True)
     (next((tmp_path / "env").glob("lib/*/site-packages")) / "libraries.pth").write_text(site.getsitepackages()[0])
     python = tmp_path / "env" / "bin" / "python"
-    call(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", package, check=True)
+    call(python, "-m", "pip", "install", *OWN_FILES, "--ignore-installed", package, check=True)
     shutil.rmtree(checkout)
     assert str(tmp_path) in call(python, "-c", "import aftermap; print(aftermap.__file__)", cwd=tmp_path).stdout
     cold = {**os.environ, "AFTERMAP_CACHE": str(tmp_path / "cache")} if source == "wheel" else None

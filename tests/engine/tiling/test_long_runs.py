@@ -5,6 +5,7 @@ import pickle
 import re
 import signal
 import socket
+import subprocess
 import threading
 from types import SimpleNamespace
 
@@ -173,7 +174,7 @@ def test_a_cluster_gives_the_same_polygons_also_when_a_worker_is_killed(job, clu
 def test_a_worker_that_cannot_see_the_imagery_says_so(job, cluster):
     def remove_on_connecting(text):
         if text.startswith("Cluster"):
-            job.image.unlink()
+            subprocess.run(["rm", job.image], check=True)  # Python may not delete an open file here.
 
     with pytest.raises(InputError, match=r"On a worker of the cluster: .*in\.tif does not exist"):
         job(on_log=remove_on_connecting, scheduler=cluster.scheduler_address)
