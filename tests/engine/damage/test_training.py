@@ -43,7 +43,7 @@ def test_with_no_labels_it_teaches_itself_and_an_adaptor(make_town, train, asses
     result = train(town, scorer="change", steps=4)
     assert (result.graded, "Self-training on" in result.log) == (0, True)
     assert 0.09 * len(town.houses) < result.pseudo_labelled < 0.15 * len(town.houses)
-    graded = assess(town, "detect_damage_ubdd", footprints=town.footprints, model=result.model)
+    graded = assess(town, "detect_damage_ubdd", footprints=town.footprints, add_missing=False, model=result.model)
     assert "dinov2" in graded.provenance
     assert list(graded.flagged) == list(town.ruined)
 
