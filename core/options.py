@@ -20,6 +20,8 @@ class Kind(enum.Enum):
     RASTER = enum.auto()
     RASTERS = enum.auto()
     POLYGONS = enum.auto()
+    RESULT = enum.auto()  # a layer of Aftermap's, with its record, its analysed area and its store
+    RESULTS = enum.auto()
     EXTENT = enum.auto()
     BANDS = enum.auto()
     NUMBER = enum.auto()
@@ -93,6 +95,8 @@ class Option:
             return _raster(value)
         if self.kind is Kind.RASTERS:
             return tuple(map(_raster, value))
+        if self.kind is Kind.RESULTS:
+            return tuple(map(str, value if isinstance(value, (list, tuple)) else [value]))
         if self.kind is Kind.EXTENT:
             extent = Extent(*value)
             if not (extent.west < extent.east and extent.south < extent.north):

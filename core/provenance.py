@@ -6,6 +6,7 @@ import configparser
 import functools
 import json
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime, timezone
 from pathlib import Path
@@ -17,6 +18,7 @@ from .options import Kind, Option, Options
 from .progress import Progress
 from .sources import file_name
 
+PART = "Part"  # the label of a fact that only a result's filtered or selected features have
 _JSON_LABEL = "Record (JSON): "
 
 
@@ -68,6 +70,14 @@ class Provenance:
         return date_in_name(self.facts.get(f"{side.capitalize()} image date", ""))
 
     @property
+    def threshold(self) -> float:
+        """The score from which the run flagged a feature."""
+        with suppress(KeyError, TypeError, ValueError):
+            if 0 < (value := float(self.options["threshold"])) < 1:
+                return value
+        return 0.5
+
+    @property
     def headline(self) -> str:
         return f"Automatic extraction by Aftermap {self.version} on {self.time} UTC." if self.version else ""
 
@@ -100,7 +110,11 @@ def _public_value(option: Option, value: Any) -> Any:
         return file_name(value.path)
     if option.kind is Kind.RASTERS:
         return [file_name(raster.path) for raster in value]
+    if option.kind is Kind.RESULTS:
+        return list(map(file_name, value))
     # A model can be named by its folder.
-    if option.kind in (Kind.POLYGONS, Kind.FOLDER) or (option.kind is Kind.TEXT and Path(value).is_absolute()):
+    if option.kind in (Kind.POLYGONS, Kind.RESULT, Kind.FOLDER) or (
+        option.kind is Kind.TEXT and Path(value).is_absolute()
+    ):
         return file_name(value)
     return list(value[:4]) if isinstance(value, tuple) else value

@@ -6,15 +6,19 @@ program did it. Shapes are WKB, in the layer's CRS. Only SQLite opens the file, 
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from .destinations import LayerPlace
+from .destinations import ANALYSED_AREA, LayerPlace
 from .errors import OutputError
+from .reviews import ID
 
-# The kinds of mark. SEEN is ground in clear view, with its image's date as the time.
+# The kinds of mark. SEEN is one image's clear view: its ID is the time of the run, its time the image's date, and its
+# note the image's name. With no shape, it is the whole analysed area.
 REJECTED, SWEPT, SEEN = "rejected", "swept", "seen"
 
 
@@ -27,7 +31,7 @@ class Written(NamedTuple):
     destruction: float | None = None  # its logit of the worst grade
     source: str | None = None  # what made the features. Those of two sources cannot be compared
     features: bytes | None = None  # 16-bit floats
-    seen: str | None = None  # the date of its image, or else the time of its run
+    seen: str | None = None  # the time of the run that mapped it
 
 
 class Mark(NamedTuple):
@@ -42,7 +46,10 @@ class Mark(NamedTuple):
 
 
 class UndoStep(NamedTuple):
-    changes: bytes
+    """The model's rows as they were before a refinement."""
+
+    time: str
+    content: bytes
 
 
 _TABLES: dict[Any, str] = {
@@ -77,13 +84,36 @@ class ResultStore:
             self.database.execute(f"DELETE FROM {_TABLES[kind]} WHERE layer = ?", [self.layer])  # nosec B608
         self.add(kind, rows)
 
+    def remove(self, kind: Any, column: str, values: Iterable[str]) -> None:
+        if self._exists(kind):
+            delete = f"DELETE FROM {_TABLES[kind]} WHERE layer = ? AND {column} IN (SELECT value FROM json_each(?))"  # nosec B608
+            self.database.execute(delete, [self.layer, json.dumps(list(values))])
+
     def marks(self, kind: str) -> list[Mark]:
         return [Mark(*row) for row in self.rows(Mark) if row[0] == kind]
+
+    def layer_ids(self, less_rows: Iterable[int] = ()) -> set[str]:
+        """Return the IDs that the saved layer has, whatever filter QGIS shows it through."""
+        columns, skipped = self.database.execute(f"PRAGMA table_info({quoted(self.layer)})").fetchall(), set(less_rows)
+        if ID not in (column[1] for column in columns):
+            return set()
+        rows = self.database.execute(f"SELECT rowid, {ID} FROM {quoted(self.layer)}")  # nosec B608
+        return {name for row, name in rows if row not in skipped}
 
     def rejected_ids(self, present: Iterable[str]) -> set[str]:
         """Return the IDs of the rejected features, given those that the whole layer has now."""
         known = {name for (name,) in self.rows(Written, ["id"])} | {each.id for each in self.marks(REJECTED)}
         return known - set(present)
+
+
+def quoted(name: str) -> str:
+    """Return a table's or a column's name as SQL."""
+    return '"{}"'.format(name.replace('"', '""'))
+
+
+def area_file_beside(geopackage: Path) -> Path:
+    """Return where a result's analysed area is looked for when its own GeoPackage has none."""
+    return geopackage.with_name(f"{geopackage.stem}_{ANALYSED_AREA}.gpkg")
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from .dispatch import explain, run_job
 
 _BY_KIND: dict[Kind, dict[str, Any]] = {
     Kind.RASTERS: {"nargs": "+", "metavar": "FILE"},
+    Kind.RESULTS: {"nargs": "+", "metavar": "FILE"},
     Kind.EXTENT: {"nargs": 4, "type": float, "metavar": ("WEST", "SOUTH", "EAST", "NORTH")},
     Kind.BANDS: {"metavar": "R,G,B"},
     Kind.NUMBER: {"type": float, "metavar": "X"},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,13 @@ from ..core.outputs.rule import Destination
 from ..core.products import AREA, Product
 from ..core.progress import Progress
 from ..core.provenance import Provenance
-from ..core.reviews import UNREVIEWED
-from .output.outputs import Result, plan_outputs, write_results
+from ..core.result_store import SEEN, Mark
+from .output.outputs import plan_outputs
 from .raster.scene import open_scene
 from .raster.stack import RasterStack, StackPixels
 from .raster.terrain import Terrain
+from .results.map_result import MapResult, area_layer, date_text, from_model, run_time
+from .results.queue import with_queue
 from .tiling.block_runs import BlockRuns, Coverage
 from .tiling.segmentation import Segmentation
 from .vector.layers import Layer
@@ -51,27 +54,33 @@ class MappingRun(ExitStack):
         self.record.facts.update(facts)
         self.progress.log("\n".join(f"{label}: {text}" for label, text in facts.items()))
 
-    def finish(
-        self, layer: Layer, coverage: Coverage, files: Mapping[Destination, Path] | None = None
-    ) -> dict[str, Any]:
-        """Write the layer, with its review fields, its analysed area and any finished `files`. Return the figures."""
-        stack, product, count = self._stack, self._product, len(layer.geometries)
+    def result(self, layer: Layer, coverage: Coverage, stored: Mapping[str, np.ndarray] | None = None) -> MapResult:
+        """Return the layer with its review fields and its analysed area. `stored` is for `MapResult.stored`."""
+        stack, now = self._stack, run_time()
         stack.close()
         for name in sorted(coverage.cloudy):
             self.progress.warn(f"{name} has thick cloud. The ground under it is left out of the analysed area.")
-        marks = {name: np.full(count, mark, bool if mark is False else object) for name, mark in UNREVIEWED.items()}
         seen = stack.to_map(coverage.analysed)
-        areas, provenance = stack.areas(seen).round(1), self.record.to_text()
+        made = from_model(self._product, layer, self.record, now)
+        return replace(
+            made,
+            stored=made.stored | dict(stored or {}),
+            analysed=area_layer(seen, stack.areas(seen), layer),
+            marks=[Mark(SEEN, now, None, time=date_text(self.record), note=stack.scenes[AFTER].name)],
+        )
+
+    def write(self, result: MapResult, files: Mapping[Destination, Path] | None = None) -> dict[str, Any]:
+        """Write a result and any finished `files`, and return the figures."""
         self.progress.advance(0.98)
-        results = [
-            Result(layer.with_fields(marks), self.places["output"], product.name),
-            Result(Layer(seen, {AREA: areas}, stack.crs), self.places["analysed_area"], "analysed_area"),
-        ]
-        write_results(results, provenance, files)
+        with_queue(result).write(self.places, files)
         self.progress.on_percent(100)
-        figures = {each.figure: int((layer.fields[product.grade_field] == each.name).sum()) for each in product.grades}
-        totals = {"count": count, "analysed_m2": round(float(areas.sum()), 1)}
-        return figures | totals | {"provenance": provenance, "warnings": self.record.warnings}
+        return result.figures
+
+    def finish(
+        self, layer: Layer, coverage: Coverage, files: Mapping[Destination, Path] | None = None
+    ) -> dict[str, Any]:
+        """Write the layer as a result, with any finished `files`, and return the figures."""
+        return self.write(self.result(layer, coverage), files)
 
 
 def map_scene(

@@ -14,16 +14,24 @@ from ..options import Kind, Option, Options
 from . import geopackages
 from .rule import Destination
 
+SAME_PRODUCT = "result"  # an output's `layer`, where its product is that of the job's input
 MODEL_REPORT_FILE = "adaptation.html"
 _MODEL_FILES = (CARD_FILE, WEIGHTS_FILE, CHIPS_FILE, ADAPTOR_FILE, MODEL_REPORT_FILE)
 _SUFFIXES = {Kind.NEW_RASTER: (".tif", ".tiff"), Kind.NEW_REPORT: (".html", ".htm")}
 
 
-def find_destinations(job_options: type[Options], values: Mapping[str, Any]) -> dict[str, Destination]:
+def named_for(product: str, options: Iterable[Option]) -> list[Option]:
+    """Return the options with the product's name on an output that holds whatever the job's input does."""
+    return [replace(each, layer=product) if each.layer == SAME_PRODUCT else each for each in options]
+
+
+def find_destinations(
+    job_options: type[Options], values: Mapping[str, Any], product: str = ""
+) -> dict[str, Destination]:
     """Return each output's destination by its option's name. One that was not given may go beside the result."""
     found: dict[str, Destination] = {}
     overwrite = bool(values.get("overwrite"))
-    for option in (each for each in job_options.declared() if each.is_output):
+    for option in (each for each in named_for(product, job_options.declared()) if each.is_output):
         text, result = values.get(option.name), found.get("output")
         kind = option.layer or f"{job_options.__module__.rpartition('.')[2]} {job_options.__name__} {option.name}"
         if option.layer == ANALYSED_AREA and result:

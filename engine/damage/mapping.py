@@ -18,13 +18,14 @@ from ...models.logits import probability
 from ...models.runtime.devices import pick_device, uses_int8
 from ..mapping import MappingRun
 from ..raster.ground import reproject
+from ..results import map_result
 from ..vector.layers import Layer, polygon_parts, with_nulls
 from .config import PAPER_CONFIG, DamageModel, PipelineConfig, with_choices
 from .finders import FOOTPRINT, RUBBLE
 from .grades import grade
 from .inputs import PipelineInputs, open_inputs
 from .outlines import regularize_outlines
-from .pipeline import Findings, Pipeline
+from .pipeline import STORED_FEATURES, Findings, Pipeline
 
 ORIGIN = "origin"  # the result's field for where each outline came from
 SMALLEST_M2 = 10
@@ -68,7 +69,7 @@ def _map_damage(
             run.progress.warn(ONE_DATE)
         int8 = uses_int8(model.card, pick_device(options.device), options.exact)
         blocks = inputs.blocks(model.card.tiling, int8, everywhere)
-        extra = ADAPTATION_FIELDS if adapts else ()
+        extra = (STORED_FEATURES, *(ADAPTATION_FIELDS if adapts else ()))
         findings, coverage = pipeline.run(blocks, run.runs, run.progress.part(0.05, 0.95), extra)
         pair.close()  # Frees GDAL's cache for the layers.
         if pair.aligns:
@@ -83,10 +84,10 @@ def _map_damage(
             findings = findings.take(findings.origins == FOOTPRINT)
         if adapts:
             run.record.facts["Adaptation"] = _adapt(findings, pair.grid.gsd, run.progress)
-        layer = _building_layer(inputs, findings, options.threshold, config.refine)
+        layer, kept = _building_layer(inputs, findings, options.threshold, config.refine)
         if footprints and (added := np.count_nonzero(layer.fields[ORIGIN] != FOOTPRINT)):
             run.note({"Footprints": f"They lack {added:,} building(s), which were added and marked in '{ORIGIN}'."})
-        figures = run.finish(layer, coverage)
+        figures = run.write(run.result(layer, coverage, stored_scores(findings.take(kept), pipeline.feature_source)))
     counts = ", ".join(f"{figures[each.figure]:,} {each.name}" for each in BUILDINGS.grades)
     progress.log(f"{figures['count']:,} building(s): {counts}.")
     return figures
@@ -131,8 +132,13 @@ def _adapt(findings: Findings, gsd: float, progress: Progress) -> str:
     return outcome.verdict
 
 
-def _building_layer(inputs: PipelineInputs, findings: Findings, threshold: float, regularizes: bool) -> Layer:
-    """Return the footprints as they were given, and then what was found, less specks and rubble that is not flagged."""
+def _building_layer(
+    inputs: PipelineInputs, findings: Findings, threshold: float, regularizes: bool
+) -> tuple[Layer, np.ndarray]:
+    """Return the footprints as they were given and then what was found, and which of the findings those are.
+
+    Specks, and rubble that is not flagged, are left out.
+    """
     pair, given = inputs.pair, inputs.footprints.layer if inputs.footprints else None
     outlines, found = findings.buildings.copy(), findings.origins != FOOTPRINT
     if regularizes:
@@ -147,5 +153,18 @@ def _building_layer(inputs: PipelineInputs, findings: Findings, threshold: float
     if given:
         shapes[~found] = reproject(given.geometries, given.crs, pair.crs)
     theirs = {name: with_nulls(column, int(found.sum())) for name, column in (given.fields if given else {}).items()}
-    kept = (fields[AREA] >= SMALLEST_M2) & ((findings.origins != RUBBLE) | (scores >= threshold))
-    return Layer(shapes, theirs, pair.crs).with_fields(fields).take(~found | kept)
+    kept = ~found | (fields[AREA] >= SMALLEST_M2) & ((findings.origins != RUBBLE) | (scores >= threshold))
+    return Layer(shapes, theirs, pair.crs).with_fields(fields).take(kept), kept
+
+
+def stored_scores(findings: Findings, source: str) -> dict[str, np.ndarray]:
+    """Return what refining needs of each building, as columns of `MapResult.stored`."""
+    seen = np.isfinite(findings.scores[DAMAGE])
+    features = np.full(len(seen), None, object)
+    if seen.any():
+        features[seen] = [row.tobytes() for row in findings.scores[STORED_FEATURES][seen].clip(-6e4, 6e4).astype("<f2")]
+    return {
+        map_result.DESTRUCTION: findings.scores[DESTRUCTION].astype(float),
+        map_result.SOURCE: map_result.nulled(np.array(source, object), ~seen),
+        map_result.FEATURES: features,
+    }

@@ -13,7 +13,7 @@ import shapely
 from ...core.errors import OptionError
 from ...core.model_card import BEFORE, model_label
 from ...core.progress import Progress
-from ...models.damage.stages import DAMAGE, DESTRUCTION, WORST_PART, Instance, Scorer, Scores, View
+from ...models.damage.stages import DAMAGE, DESTRUCTION, FEATURES, WORST_PART, Instance, Scorer, Scores, View
 from ...models.runtime.devices import pick_device
 from ..raster.grid import Block
 from ..raster.stack import StackPixels
@@ -26,6 +26,8 @@ from .stages import FINDERS, OUTLINERS, SCORERS, Models
 
 # With less of it in view, "No visible damage" would be a guess.
 LEAST_SEEN = 0.75
+# A field that can be asked for in `extra`: the scorer's features, few enough to be stored with each building.
+STORED_FEATURES, _MOST_STORED = "stored_features", 128
 
 
 class Pieces(NamedTuple):
@@ -82,6 +84,7 @@ class Pipeline:
             self._scorer = config.adaptor.after(self._scorer)
             weights = digest(part for layer in config.adaptor.layers for part in layer)
         self.facts = models.facts
+        self.feature_source = f"{model_label(model.folder, model.card)}, {config.scorer}, {len(models.dates)} date(s)"
         shapes = digest(
             shapely.to_wkb([inputs.area, *(inputs.footprints.tree.geometries if inputs.footprints else ())])
         )
@@ -112,6 +115,8 @@ class Pipeline:
             seen = areas * [_share_seen(each, valid, in_core) for each in instances] * (origin in self._scored)
             visible = [each._replace(mask=each.mask & valid[each.place]) for each, area in zip(instances, seen) if area]
             scores = self._scorer(view, visible) if visible else {}
+            if visible and STORED_FEATURES in fields:
+                scores = scores | {STORED_FEATURES: _projected(scores[FEATURES])}
             kept = {name: scores[name].astype(np.float32) for name in fields if name in scores}
             by_origin[origin] = Pieces(keys, areas, seen, np.array([each.confidence for each in instances]), kept)
         return by_origin
@@ -176,6 +181,14 @@ def _unite(
                 np.add.at(column, owners, (np.concatenate(values).T * weights).T)
             column[~((seen >= LEAST_SEEN * areas) & (seen > 0))] = np.nan
     return buildings, confidences, scores
+
+
+def _projected(features: np.ndarray) -> np.ndarray:
+    """Return at most `_MOST_STORED` columns. A fixed random projection keeps the distances between buildings."""
+    if (count := features.shape[1]) <= _MOST_STORED:
+        return features
+    # Not `default_rng`, whose stream may change between releases of NumPy.
+    return features @ np.random.RandomState(0).standard_normal((count, _MOST_STORED)).astype(np.float32) / count**0.5
 
 
 def _share_seen(instance: Instance, valid: np.ndarray, in_core: np.ndarray) -> float:

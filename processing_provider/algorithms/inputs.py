@@ -37,7 +37,7 @@ def read_input(
     """Read one input, on the main thread. Polygons stay a feature source until `export_features`."""
     asked = (parameters, option.name.upper(), context)
     given = parameters.get(option.name.upper())
-    if given in (None, ""):
+    if given in (None, "") or option.kind in (Kind.RESULT, Kind.RESULTS):  # `read_results` is for those.
         return None
     if option.kind is Kind.RASTER:
         layer = algorithm.parameterAsRasterLayer(*asked)

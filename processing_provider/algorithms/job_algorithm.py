@@ -21,7 +21,7 @@ from ...core.errors import AftermapError, Cancelled
 from ...core.locks import clear_abandoned
 from ...core.options import Job, Kind, Raster
 from ...core.outputs.placing import place_outputs
-from ...core.outputs.planning import find_destinations, reserve
+from ...core.outputs.planning import find_destinations, named_for, reserve
 from ...core.sources import file_name
 from ..results.styling import style_on_load
 from ..translation import tr
@@ -33,6 +33,7 @@ from .feature_files import layer_file, open_layer
 from .inputs import checked_source, export_features, read_input, read_request
 from .layer_outputs import LayerOutput, UnsavedEdits
 from .parameters import make_parameter, web_options
+from .result_inputs import read_results
 
 
 class JobAlgorithm(BaseAlgorithm):
@@ -76,6 +77,9 @@ class JobAlgorithm(BaseAlgorithm):
             for option in self._options
             if not option.is_output
         }
+        self._results = read_results(self, self._options, parameters, context)
+        product = next((results[0].product.name for results in self._results.values()), "")
+        self._options = named_for(product, self.job.options.declared())
         self._options = [each for each in self._options if not each.needs or self._values[each.needs] is not None]
         self._on_servers = [each for each in self._rasters(self._values) if not isinstance(each, Raster)]
         if self._on_servers:
@@ -90,7 +94,8 @@ class JobAlgorithm(BaseAlgorithm):
         }
         # The worker sees only copies of these, so it cannot tell that an output would replace one.
         vectors = (option.name.upper() for option in self._options if option.kind is Kind.POLYGONS)
-        sources = filter(None, (checked_source(self, parameters, name, context) for name in vectors))
+        sources = [checked_source(self, parameters, name, context) for name in vectors]
+        sources += [each.place for results in self._results.values() for each in results]
         paths = {name: str(layer.file or "") for name, layer in self._layers.items()}
         for option in self._options:
             if option.is_output and option.name not in paths:
@@ -99,9 +104,9 @@ class JobAlgorithm(BaseAlgorithm):
                 path = resolve(parameters, option.name.upper(), context)
                 paths[option.name] = path and str(Path(path).absolute())
         # A layer that is not asked for as a file is still written beside a result that is.
-        destinations = find_destinations(self.job.options, self._values | paths)
+        destinations = find_destinations(self.job.options, self._values | paths, product)
         self._edits = UnsavedEdits(destinations.values(), context)
-        self._destinations = reserve(destinations, sources)
+        self._destinations = reserve(destinations, filter(None, sources))
         for layer in () if self._values["overwrite"] else self._layers.values():
             layer.refuse_to_replace_table()
 
@@ -132,11 +137,14 @@ class JobAlgorithm(BaseAlgorithm):
     ) -> dict[str, Any]:
         """Return the inputs, with a file in the place of each polygon layer, and of each raster that is on a server."""
         # These go first: a fetch can take minutes, and reading a layer that has left the project crashes QGIS.
-        copies = {
+        copies: dict[str, Any] = {
             name: export_features(value, scratch / f"{name}.gpkg", context, steps)
             for name, value in self._values.items()
             if isinstance(value, QgsProcessingFeatureSource)
         }
+        for option in (each for each in self._options if each.name in self._results):
+            files = [each.as_file(scratch, context, steps) for each in self._results[option.name]]
+            copies[option.name] = files if option.kind is Kind.RESULTS else files[0]
         fetched = itertools.count(1)
 
         def as_file(value: Any) -> Any:

@@ -90,6 +90,8 @@ def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
         Kind.RASTER: lambda: QgsProcessingParameterRasterLayer(*named),
         Kind.RASTERS: lambda: QgsProcessingParameterMultipleLayers(*named, QgsProcessing.SourceType.TypeRaster),
         Kind.POLYGONS: lambda: QgsProcessingParameterFeatureSource(*named, [_GEOMETRIES[option.geometry]]),
+        Kind.RESULT: lambda: QgsProcessingParameterFeatureSource(*named, [_GEOMETRIES["polygon"]]),
+        Kind.RESULTS: lambda: QgsProcessingParameterMultipleLayers(*named, _GEOMETRIES["polygon"]),
         Kind.EXTENT: lambda: QgsProcessingParameterExtent(*named),
         Kind.BANDS: lambda: QgsProcessingParameterString(*named),
         Kind.TEXT: lambda: QgsProcessingParameterString(*named, default),

@@ -18,6 +18,7 @@ from qgis.core import (
 
 ALGORITHM = "aftermap:map_landslides"
 FIELDS = ["area_m2", "perim_m", "confidence", "det_method", "reviewed"]
+FIELDS += ["aft_id", "image_date", "reviewer", "rev_time", "rev_note", "aft_queue"]
 
 
 def run(image, **parameters):

@@ -21,7 +21,7 @@ from aftermap.tests.support.synthetic import UTM, placed, write_raster
 
 def test_defaults_find_the_scars(hills, plain, iou):
     assert iou(plain.shape, hills.truth) > 0.75
-    assert list(plain.layer.fields) == ["area_m2", "perim_m", "confidence", "det_method", "reviewed"]
+    assert list(plain.layer.fields)[:5] == ["area_m2", "perim_m", "confidence", "det_method", "reviewed"]
     assert plain.layer.crs == pyproj.CRS(UTM)
     assert shapely.is_valid(plain.layer.geometries).all()
     assert ((plain.layer.fields["confidence"] > 0.5) & (plain.layer.fields["confidence"] <= 1)).all()
