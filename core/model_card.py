@@ -48,7 +48,7 @@ class Tiling:
         """Return the tiling that suits a device."""
         if self.fixed:
             return replace(self, grouped=4) if device == "cuda" else self
-        # Integers leave memory for larger blocks, whose halos are a smaller share of the work.
+        # int8 leaves memory for larger blocks, whose halos are a smaller share of the work.
         return replace(self, block=self.block * 3 // 2 // STRIDE * STRIDE) if int8 else self
 
 

@@ -32,7 +32,7 @@ class PipelineConfig:
     building_threshold: float = 0.3  # The paper gives none.
     prompt_threshold: float = -0.4
     crop: int = 100
-    refine: bool = True  # align the dates and tidy the outlines, which the paper does not
+    refine: bool = True  # align the dates and square the outlines, which the paper does not
     adaptor: Adaptor | None = None
     maps_rubble: bool = False  # where the finder and the scorer are a pair network that can
 

@@ -12,16 +12,16 @@ _TOLERANCE, _SHORTEST_WALL, _SMALLEST_YARD = 1.0, 2.5, 60
 def regularize_outlines(polygons: np.ndarray) -> np.ndarray:
     """Return squared, valid polygons that do not overlap, in order. One that its neighbours cover becomes empty."""
     frames = shapely.oriented_envelope(polygons)
-    tidied = np.array([_tidy_one(polygon, frame) for polygon, frame in zip(polygons, frames)], object)
-    areas = shapely.area(tidied)
-    for first, second in shapely.STRtree(tidied).query(tidied, "intersects").T:
+    regular = np.array([_regularize_one(polygon, frame) for polygon, frame in zip(polygons, frames)], object)
+    areas = shapely.area(regular)
+    for first, second in shapely.STRtree(regular).query(regular, "intersects").T:
         if (areas[first], first) < (areas[second], second):
-            rest = shapely.get_parts(tidied[second].difference(tidied[first]))
-            tidied[second] = rest[shapely.area(rest).argmax()] if len(rest) else shapely.Polygon()
-    return tidied
+            rest = shapely.get_parts(regular[second].difference(regular[first]))
+            regular[second] = rest[shapely.area(rest).argmax()] if len(rest) else shapely.Polygon()
+    return regular
 
 
-def _tidy_one(polygon: shapely.Polygon, frame: shapely.Polygon) -> shapely.Polygon:
+def _regularize_one(polygon: shapely.Polygon, frame: shapely.Polygon) -> shapely.Polygon:
     corners, fill = shapely.get_coordinates(frame)[:4], polygon.area / frame.area
     if fill > 0.86 or polygon.area < 60:
         middle = corners.mean(axis=0)

@@ -74,8 +74,8 @@ class OnPixels(nn.Module):
         self.segmenter, self.fixed = segmenter, fixed
 
     def forward(self, pixels: Tensor) -> tuple[Tensor]:
-        look = self.segmenter.predict if self.fixed else self.segmenter.one_view
-        return (look(pixels.permute(0, 3, 1, 2).float() / 255)[:, 0],)
+        view = self.segmenter.predict if self.fixed else self.segmenter.one_view
+        return (view(pixels.permute(0, 3, 1, 2).float() / 255)[:, 0],)
 
 
 def _build(card: ModelCard, pretrained: bool) -> nn.Module:

@@ -19,7 +19,7 @@ from .stages import OWN_CHANGE, WIDER_CHANGE
 ADAPTATION_FIELDS = (WIDER_CHANGE, OWN_CHANGE)
 SURE = 2.0  # a logit
 # Neighbours share a flood or a gust. In metres, and as a weight beside a building's own score.
-_NEAR, _NEIGHBOURS, _NEIGHBOURS_SAY = 100.0, 80, 0.7
+_NEAR, _NEIGHBOURS, _NEIGHBOURS_WEIGHT = 100.0, 80, 0.7
 _RIDGE = 5.0
 
 
@@ -41,9 +41,9 @@ def adapt(scores: Scores, places: np.ndarray) -> Outcome:
         return Outcome(False, f"Kept the starting model: {failure}.", logits)
     teacher = _standard(start) + _standard(scores[WIDER_CHANGE][rows])
     both = teacher + teacher.std() * _standard(_student(_standard(scores[OWN_CHANGE][rows]), teacher))
-    merit = both + _NEIGHBOURS_SAY * _among_neighbours(both, places[rows])
+    smoothed = both + _NEIGHBOURS_WEIGHT * _among_neighbours(both, places[rows])
     unsure = np.flatnonzero(start < SURE)
-    logits[rows[unsure[np.argsort(merit[unsure], kind="stable")]]] = np.sort(start[unsure])
+    logits[rows[unsure[np.argsort(smoothed[unsure], kind="stable")]]] = np.sort(start[unsure])
     changed = np.count_nonzero((logits[rows] >= 0) & (start < 0))
     verdict = (
         f"Adapted the model: it reordered {len(unsure):,} buildings, and flags {changed:,} others instead. "

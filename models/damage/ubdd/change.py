@@ -16,7 +16,7 @@ from .foundation import crop_around, infer, open_pretrained
 
 # On `train`, these did best: a crop with the street in it, a layer two thirds of the way up, and the mean
 # distance of the crop's cells, with the roof's own counted a little more.
-_MARGIN, _LEAST, _CELLS, _DEPTH, _ROOFS_SAY = 28, 96, 9, 2 / 3, 0.25
+_MARGIN, _LEAST, _CELLS, _DEPTH, _ROOF_WEIGHT = 28, 96, 9, 2 / 3, 0.25
 # The cosine distance that a tenth of intact buildings exceed on `train`, with DINOv2-small.
 _ORDINARY = 0.43
 # A roof that differs this much counts alone, or one ruin in an unchanged street would be missed.
@@ -46,7 +46,7 @@ class ChangeScorer:
             roofs /= roofs.sum(axis=1, keepdims=True)
             distances = 1 - (before * after).sum(axis=2)
             of_roof = (roofs * distances).sum(axis=1)
-            of_all = (1 - _ROOFS_SAY) * distances.mean(axis=1) + _ROOFS_SAY * of_roof
+            of_all = (1 - _ROOF_WEIGHT) * distances.mean(axis=1) + _ROOF_WEIGHT * of_roof
             excess = np.maximum(of_all - _ORDINARY, of_roof - _RUINED_ROOF)
             features = [np.einsum("bc,bcf->bf", roofs, each) for each in (after, np.abs(after - before))]
             return _STEEPNESS * excess, np.hstack(features)

@@ -72,8 +72,8 @@ class Sam:
         self._model = _FromMeta(path, device) if path.is_file() else _FromTransformers(path, device)
         self._device = device
 
-    def __call__(self, view: View, patches: Sequence[Instance]) -> list[Instance]:
-        if not patches:
+    def __call__(self, view: View, instances: Sequence[Instance]) -> list[Instance]:
+        if not instances:
             return []
         left, top, rgb = with_data(view.earliest)
         zoom = SIDE / max(rgb.shape)
@@ -88,21 +88,21 @@ class Sam:
         )
 
         def outline(batch: Sequence[Instance]) -> list[Instance]:
-            boxes = (np.array([patch.box for patch in batch]) - (left, top, left, top)) * zoom
+            boxes = (np.array([instance.box for instance in batch]) - (left, top, left, top)) * zoom
             logits = self._model.masks(embedding, torch.tensor(boxes, dtype=torch.float32, device=self._device))
             step = zoom * logits.shape[-1] / SIDE
             return [
-                _cut_out(each, patch, (left, top), step, view)
-                for each, patch in zip(logits.float().cpu().numpy(), batch)
+                _cut_out(each, instance, (left, top), step, view)
+                for each, instance in zip(logits.float().cpu().numpy(), batch)
             ]
 
-        return list(itertools.chain(*infer(outline, patches, 4, self._device, view.progress)))
+        return list(itertools.chain(*infer(outline, instances, 4, self._device, view.progress)))
 
 
-def _cut_out(logits: np.ndarray, patch: Instance, origin: tuple[int, int], step: float, view: View) -> Instance:
+def _cut_out(logits: np.ndarray, instance: Instance, origin: tuple[int, int], step: float, view: View) -> Instance:
     """Return the instance with SAM's mask, enlarged around its box only. Where SAM sees nothing, the box stays."""
     around = Instance.of_box(
-        np.add(patch.box, (-_SPILL, -_SPILL, _SPILL, _SPILL)).tolist(), view.earliest.shape, patch.confidence
+        np.add(instance.box, (-_SPILL, -_SPILL, _SPILL, _SPILL)).tolist(), view.earliest.shape, instance.confidence
     )
     start = (np.subtract(around.box[:2], origin) + 0.5) * step - 0.5
     matrix = np.array([[step, 0, start[0]], [0, step, start[1]]])
@@ -116,4 +116,4 @@ def _cut_out(logits: np.ndarray, patch: Instance, origin: tuple[int, int], step:
         )
         > 0
     )
-    return around._replace(mask=mask, proposal=patch.box).trimmed() if mask.any() else patch
+    return around._replace(mask=mask, proposal=instance.box).trimmed() if mask.any() else instance

@@ -37,9 +37,9 @@ def test_masks_agree_with_gdal_and_their_outlines_give_them_back(seed):
 @pytest.mark.parametrize("angle", [0, 17, 45, 71])
 def test_a_stepped_outline_gets_straight_walls_and_square_corners(angle):
     house = shapely.affinity.rotate(ELL, angle)
-    (tidied,) = regularize_outlines(as_polygons(as_instances(np.array([house]), WINDOW), WINDOW))
-    assert len(tidied.exterior.coords) == 7
-    assert tidied.symmetric_difference(house).area < 0.08 * house.area
+    (regular,) = regularize_outlines(as_polygons(as_instances(np.array([house]), WINDOW), WINDOW))
+    assert len(regular.exterior.coords) == 7
+    assert regular.symmetric_difference(house).area < 0.08 * house.area
 
 
 def test_touching_roofs_come_apart_and_nodata_is_no_roof():
