@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,7 +50,8 @@ def adapt_landslide_model(options: AdaptOptions, progress: Progress) -> dict[str
             targets.append((RasterStack({AFTER: scene}, anchored_grid(scene, card, progress, options.preset)), None))
     names = [stack.name for stack, _ in targets]
     summary = f"{card.name} to {', '.join(names[:3])}" + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-    with tempfile.TemporaryDirectory() as scratch:
+    # Sampling opens a lone raster again, and keeps it open.
+    with tempfile.TemporaryDirectory() as scratch, closing(targets[0][0]):
         adapted = adapt_model(targets, ModelFolder(folder, card), options, Path(scratch), progress)
         if not adapted:
             raise InputError(f"{names[0]} is nearly all nodata; clip it to its data.")
