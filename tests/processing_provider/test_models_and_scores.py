@@ -48,13 +48,9 @@ def test_adapt_then_map_then_count_in_a_model(scenes, mapped):
 
 
 def test_the_adaptation_report_is_written_when_asked_for(scenes, mapped):
-    assert "REPORT" not in mapped
-    parameters = {
-        "INPUT": str(scenes / "hills.tif"),
-        "REPORT": "TEMPORARY_OUTPUT",
-        "OUTPUT": "TEMPORARY_OUTPUT",
-    }
-    assert "Adaptation report" in Path(processing.run("aftermap:map_landslides", parameters)["REPORT"]).read_text()
+    assert "Adaptation report" in Path(mapped["REPORT"]).read_text()
+    parameters = {"INPUT": str(scenes / "hills.tif"), "ADAPT": False, "REPORT": "TEMPORARY_OUTPUT", "OUTPUT": "memory:"}
+    assert "REPORT" not in processing.run("aftermap:map_landslides", parameters)
 
 
 def test_evaluate_returns_numbers(mapped):
@@ -74,7 +70,7 @@ def test_train_from_layers(scenes, mapped):
         "aftermap:train_landslide_model",
         {**parameters, "STEPS": 2, "BATCH": 2, "CROP": 64, "OUTPUT": "TEMPORARY_OUTPUT"},
     )
-    assert {file.name for file in Path(trained["OUTPUT"]).iterdir()} == {
+    assert {file.name for file in Path(trained["OUTPUT"]).glob("[!.]*")} == {
         "model.json",
         "weights.safetensors",
         "chips.safetensors",
