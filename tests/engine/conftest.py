@@ -1,3 +1,5 @@
+import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,13 +23,24 @@ def hills(tmp_path_factory):
     return SimpleNamespace(rgb=rgb, scars=scars, path=path, truth=mask_polygons(scars, placed(0.8)))
 
 
+def open_files(folder):
+    """This process's open files in a folder. Only Linux lists them."""
+    files = (Path(os.path.realpath(link)) for link in Path("/proc/self/fd").glob("*"))
+    return {file for file in files if file.is_relative_to(folder)}
+
+
 @pytest.fixture(scope="session")
-def run():
+def run(tmp_path_factory):
+    """Runs a job. It must close its files, even if it fails: Windows would keep them locked by a warm worker."""
+
     def run(name, progress=None, **options):
-        log = []
-        result = run_job(
-            JOBS[name], JOBS[name].options(**options), progress or Progress(log=log.append, warn=log.append)
-        )
+        log, already = [], open_files(tmp_path_factory.getbasetemp())
+        try:
+            result = run_job(
+                JOBS[name], JOBS[name].options(**options), progress or Progress(log=log.append, warn=log.append)
+            )
+        finally:
+            assert not open_files(tmp_path_factory.getbasetemp()) - already
         return SimpleNamespace(**result, log="\n".join(log))
 
     return run
