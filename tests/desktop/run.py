@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from ..support.scenery import landslide_scene
 from ..support.synthetic import placed, write_raster
 from ..support.town import town_pair
@@ -15,7 +17,9 @@ from .session import ROOT, desktop_arguments, run_desktop
 
 def write_imagery(folder: Path) -> None:
     folder.mkdir()
-    write_raster(folder / "hills.tif", landslide_scene(1536, seed=3)[0], tiled=True)
+    hills = landslide_scene(1536, seed=3)[0]
+    write_raster(folder / "hills.tif", hills, tiled=True)
+    write_raster(folder / "province.tif", np.tile(hills, (5, 5, 1)), tiled=True)  # For a run that can be interrupted.
     town = town_pair(768, seed=1)
     for name, rgb in (("town_before", town.before), ("town_after", town.after)):
         write_raster(folder / f"{name}.tif", rgb, placed(0.5))

@@ -182,9 +182,8 @@ def _reload(imagery: Path) -> Steps:
     """Each time in the middle of a run."""
     for leave in (reloadPlugin, unloadPlugin):
         panel = plugins["aftermap"].desktop.show_drop_panel()
-        drop_files(panel, imagery / "hills.tif")
+        drop_files(panel, imagery / "province.tif")
         yield from until(panel.form.isVisible, "the dropped image's form")
-        panel.form.adapt.setChecked(True)
         panel.form.run.click()
         yield from until(lambda: sum("engine.worker" in each for each in _leftovers()) == 1, "a worker")
         yield from pause()
