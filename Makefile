@@ -87,13 +87,16 @@ demo: setup
 
 accuracy: engine
 	$(NEEDS_DATA)
-	"$(ENGINE)" -m aftermap.benchmarks.accuracy "$(DATA)" $(if $(MODEL),--model "$(MODEL)")
+	"$(ENGINE)" -m aftermap.benchmarks.accuracy "$(DATA)" $(if $(MODEL),--model "$(MODEL)") $(ARGS)
 
-adaptation-benchmark: engine
+# Release 0.3.0's models: where the recipes start, and a landslide model that several `train` sets are new to.
+build/0.3.0/%:
+	mkdir -p $@
+	git archive 3df267c:resources/models/$* | tar -x -C $@
+
+adaptation-benchmark: engine build/0.3.0/landslide
 	$(NEEDS_DATA)
-	test -f build/models/bijie-only/model.json || $(MAKE) landslide-model RECIPE=bijie-only
-	"$(ENGINE)" -m aftermap.benchmarks.adaptation "$(DATA)" --bijie-model build/models/bijie-only
-	"$(ENGINE)" -m aftermap.benchmarks.adaptation "$(DATA)"
+	"$(ENGINE)" -m aftermap.benchmarks.adaptation "$(DATA)" build/0.3.0/landslide $(ARGS)
 
 imagery-benchmark: engine
 	$(NEEDS_DATA)
@@ -123,14 +126,8 @@ build/tiles/.prepared: | engine
 	"$(ENGINE)" -m aftermap.recipes.prepare "$(DATA)" build/tiles
 	touch $@
 
-landslide-model: build/tiles/.prepared
-	"$(ENGINE)" -m aftermap.recipes.landslide build/tiles build/models/$(RECIPE) --recipe $(RECIPE)
-
-damage-model: build/tiles/.prepared
-	mkdir -p build/models/damage-0.3.0
-	git archive 3df267c:resources/models/damage | tar -x -C build/models/damage-0.3.0
-	"$(ENGINE)" -m aftermap.recipes.damage build/tiles build/models/damage-$(RECIPE) --recipe $(RECIPE) \
-		--start build/models/damage-0.3.0
+landslide-model damage-model: %-model: build/tiles/.prepared build/0.3.0/%
+	"$(ENGINE)" -m aftermap.recipes.$* build/tiles build/models/$*-$(RECIPE) --recipe $(RECIPE) --start build/0.3.0/$*
 
 damage-accuracy: engine
 	$(NEEDS_DATA)

@@ -23,6 +23,8 @@ from ..tests.support.landslide_scenes import (
 from .cases import labelled_cases, pooled_iou, run_mapping
 from .seams import print_agreements
 
+SETS = ("bijie", "hokkaido", "jiuzhaigou")  # those whose `val` pictures are mapped one by one
+
 
 def print_row(*cells: object) -> None:
     print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
@@ -54,7 +56,7 @@ def val(root: Path, scratch: Path, **options: Any) -> None:
     print_heading("Val", "IoU", "IoU, `--no-adapt`")
     scene = save_tile(mosaic(data.picture_tiles("sentinel2")), scratch / "sentinel2.tif")
     print_row("sentinel2", *(score_scene(scene, adapt=adapt, **options).iou for adapt in (True, False)))
-    for name in ("bijie", "hokkaido", "jiuzhaigou"):
+    for name in SETS:
         cases = labelled_cases(data, name, scratch)
         print_row(name, *(pooled_iou(cases, adapt=adapt, **options) for adapt in (True, False)))
 

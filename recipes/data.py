@@ -114,6 +114,14 @@ class Data:
             images.setdefault(pair.event, []).append(getattr(pair, date))
         return images
 
+    def xbd_tiles(self, date: str) -> list[Tile]:
+        """Return the same as landslide-free ground, all at 1 m."""
+        tiles = []
+        for pair in self.xbd_pairs():
+            with Scene(str(getattr(pair, date)), mask_cloud=False) as scene:
+                tiles.append(_picture_tile(getattr(pair, date), None, scene.gsd).at_anchor(1.0))
+        return tiles
+
     def xbd_pairs(self) -> list[XbdPair]:
         folder = self.root / "damage"
         buildings = read_layer(str(folder / "buildings.gpkg"))

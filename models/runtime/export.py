@@ -7,7 +7,8 @@ import warnings
 from pathlib import Path
 
 from ...core.errors import ModelError
-from ...core.model_card import ModelCard, fingerprint, read_card
+from ...core.jobs.common import RESOURCES
+from ...core.model_card import CARD_FILE, ModelCard, fingerprint, read_card
 from ...core.processes import finish_process, start_process
 from ...core.progress import Progress
 from .cache import cached_entry
@@ -41,6 +42,14 @@ def cached_graph(folder: Path, card: ModelCard, exact: bool, progress: Progress)
     sources = b"".join((_MODELS / name).read_bytes() for name in _GRAPH_SOURCES)
     made_from = f"{fingerprint(folder)} {card.bands} {precision} {openvino.__version__}".encode() + sources
     return cached_entry("graphs", made_from, export) / GRAPH_FILE
+
+
+def prepare_bundled_models() -> None:
+    """Export each graph that a default run needs, so that the first map is as quick as the second."""
+    for card_file in (RESOURCES / "models").glob(f"*/{CARD_FILE}"):
+        card = read_card(card_file.parent)
+        for names in ([each.name for each in card.inputs], [each.name for each in card.inputs if not each.optional]):
+            cached_graph(card_file.parent, card.given(names), False, Progress())
 
 
 def _export_in_child(folder: Path, card: ModelCard, precision: str, target: Path, progress: Progress) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,14 @@ _DENSE_LEVELS, _DEPTHWISE_LEVELS = 63, 127
 _HEADROOM = 1.3
 # A root mean square, of logits on a scale that flattens where the answer is plain. A network that strays further
 # stays in floating point.
-_MOST_ERROR = 0.3
+MOST_ERROR = 0.3
 
 _ops = openvino.opset13
 
 
-def trial_pictures(card: ModelCard) -> np.ndarray:
+def trial_pictures(card: ModelCard, count: int = 12, size: int = 256) -> np.ndarray:
     """Generated ground with bright patches. No imagery may ship with it."""
-    rng, size = BatchRng(0, 0, 12, torch.device("cpu")), 256
+    rng = BatchRng(0, 0, count, torch.device("cpu"))
     relief = rng.field(size, (4, 8, 16, 32, 64, 128)) * rng.factor(0.05, 0.2)
     patches = (rng.field(size, (8, 16, 32)) > 0.7) * rng.uniform(0, 0.5)
     grain = rng.normal(1, size, size) * rng.uniform(0, 0.04)
@@ -57,10 +58,12 @@ def quantised(graph: Any, pictures: np.ndarray) -> Any:
     for layer, lows, highs, means in zip(layers, seen[::3], seen[1::3], seen[2::3]):
         _quantise_layer(layer, float(lows.min()), float(highs.max()), means.mean(axis=0))
     copy.validate_nodes_and_infer_types()
-    # A pair network's outputs after its two of logits are features.
-    exact, rough = (map(np.arcsinh, _run(each, pictures)[:2]) for each in (graph, copy))
-    error = max(np.sqrt(np.mean((one - other) ** 2)) for one, other in zip(exact, rough))
-    return copy if error <= _MOST_ERROR else graph
+    return copy if logit_error(_run(graph, pictures), _run(copy, pictures)) <= MOST_ERROR else graph
+
+
+def logit_error(exact: Sequence[np.ndarray], rough: Sequence[np.ndarray]) -> float:
+    """Return how far one run's outputs stray from another's. Those after the first two are features, not logits."""
+    return max(np.sqrt(np.mean((np.arcsinh(one) - np.arcsinh(other)) ** 2)) for one, other in zip(exact[:2], rough))
 
 
 def _quantise_layer(layer: Any, low: float, high: float, means: np.ndarray) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ...core.errors import AftermapError
 from ...core.model_card import STRIDE, ModelCard, fingerprint
 from ...core.progress import Progress
 from ..landslide.scalar.colour import add_colour_logits, correct_colours
@@ -74,6 +75,26 @@ def _resized(logits: np.ndarray, like: np.ndarray) -> np.ndarray:
     return logits if logits.shape == like.shape[:2] else cv2.resize(logits, like.shape[1::-1])
 
 
+def _on_proven_gpu(folder: Path, card: ModelCard, device: str, exact: bool, progress: Progress) -> Backend:
+    """Return the GPU's backend if it answers as the processor does on a small picture, and else the processor's."""
+    from .quantising import MOST_ERROR, logit_error, trial_pictures
+
+    pictures = list(trial_pictures(card, 1, card.tiling.block + 2 * card.tiling.halo if card.tiling.fixed else 128))
+    (expected,) = TorchBackend(folder, card, "cpu", True)(pictures)
+    try:
+        backend = TorchBackend(folder, card, device, exact)
+        if logit_error(expected, backend(pictures)[0]) <= MOST_ERROR:
+            return backend
+        fault = "its answers differ from the processor's"
+    except (RuntimeError, AssertionError, AftermapError) as error:  # A torch built without CUDA asserts.
+        fault = str(error).partition("\n")[0].rstrip(".")
+    progress.warn(
+        f"The GPU failed its check ({fault}), so the processor is used. The map is the same, but takes longer. "
+        "Close other programs, or update the GPU's driver."
+    )
+    return OpenVinoBackend(folder, card, exact, progress)
+
+
 _warm: dict[tuple[str, int, str, bool], Backend] = {}
 _loading = threading.Lock()
 
@@ -87,6 +108,6 @@ def load_runner(folder: Path, card: ModelCard, device: str, progress: Progress, 
             _warm[key] = (
                 OpenVinoBackend(folder, card, exact, progress)
                 if device == "cpu"
-                else TorchBackend(folder, card, device, exact)
+                else _on_proven_gpu(folder, card, device, exact, progress)
             )
         return Runner(_warm[key], card)

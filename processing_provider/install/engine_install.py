@@ -34,6 +34,7 @@ _COMPILED = {
     "scikit-learn": "sklearn",
 } | {name: name for name in ("pandas", "pyogrio", "pyproj", "rasterio", "shapely", "torch", "torchvision")}
 _ASK_FOR_CACHE = "from aftermap.models.runtime.cache import cache_folder; print(cache_folder('models'))"
+_PREPARE_MODELS = "import torch; from aftermap.models.runtime import export; export.prepare_bundled_models()"
 _PREFIX = "aftermap-"
 
 
@@ -120,6 +121,10 @@ def _build_environment(build: str, files: Path, place: Path, feedback: QgsProces
     _run_in_engine(
         python, "".join(f"import {module}\n" for name, module in _COMPILED.items() if name in pins), feedback
     )
+    if "openvino" in pins:
+        feedback.setProgress(80)
+        feedback.pushInfo(tr("Preparing the models for this processor"))
+        _run_in_engine(python, _PREPARE_MODELS, feedback)
     return python
 
 

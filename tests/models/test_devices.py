@@ -12,9 +12,11 @@ from aftermap.core.progress import Progress
 from aftermap.engine.dispatch import explain
 from aftermap.models.damage.ubdd.foundation import infer, load_model
 from aftermap.models.landslide.network import load_segmenter, save_segmenter
+from aftermap.models.runtime import runners
 from aftermap.models.runtime.backends import OpenVinoBackend, TorchBackend
 from aftermap.models.runtime.batches import in_batches
 from aftermap.models.runtime.devices import GPU_IS_FULL, limit_to_free_memory
+from aftermap.models.runtime.export import cached_graph, prepare_bundled_models
 
 BUNDLED = Path(__file__).parents[2] / "resources" / "models" / "landslide"
 PIXELS = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
@@ -113,3 +115,38 @@ def test_weights_that_give_nan_are_refused(tmp_path):
     save_segmenter(tmp_path, card, network)
     with pytest.raises(ModelError, match="not numbers"):
         TorchBackend(tmp_path, card, "cpu", True)([PIXELS])
+
+
+class MiscountingGpu(TorchBackend):
+    """Stands in for a card with a faulty driver."""
+
+    def __init__(self, folder, card, device, exact):
+        super().__init__(folder, card, "cpu", True)
+        self.fault = 0 if device == "cpu" else 5
+
+    def __call__(self, windows):
+        return [[logits + self.fault] for (logits,) in super().__call__(windows)]
+
+
+@pytest.mark.parametrize(("gpu", "cause"), [(TorchBackend, "failed its check"), (MiscountingGpu, "answers differ")])
+def test_a_gpu_that_fails_or_disagrees_gives_way_to_the_processor(monkeypatch, gpu, cause):
+    monkeypatch.setattr(runners, "TorchBackend", gpu)
+    monkeypatch.setattr(runners, "_warm", {})
+    absent, warnings = "cuda" if torch.backends.mps.is_available() else "mps", []
+    runner = runners.load_runner(BUNDLED, read_card(BUNDLED), absent, Progress(warn=warnings.append))
+    assert runner.description.startswith("CPU (OpenVINO")
+    assert cause in warnings[0]
+
+
+def test_a_gpu_that_agrees_is_used(monkeypatch):
+    monkeypatch.setattr(runners, "TorchBackend", lambda folder, card, *_: TorchBackend(folder, card, "cpu", True))
+    monkeypatch.setattr(runners, "_warm", {})
+    assert "torch" in runners.load_runner(BUNDLED, read_card(BUNDLED), "mps", Progress(warn=pytest.fail)).description
+
+
+def test_prepared_models_need_no_export_on_the_first_run():
+    prepare_bundled_models()
+    for folder in (BUNDLED, BUNDLED.with_name("damage")):
+        card = read_card(folder)
+        for given in (card, card.given(["after"])):
+            assert cached_graph(folder, given, False, Progress(log=pytest.fail)).is_file()
