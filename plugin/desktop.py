@@ -17,6 +17,7 @@ from ..processing_provider.algorithms.base_algorithm import icon_named
 from ..processing_provider.translation import tr
 from .engine_setup import engine_actions
 from .forms import Forms
+from .review.edits import ResultWatch
 
 if TYPE_CHECKING:
     from .review.panel import ReviewPanel
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 class Desktop:
     def __init__(self, iface: Any) -> None:
         self._iface = iface
-        self._forms = Forms(iface)
+        self._forms, self._watch = Forms(iface), ResultWatch(QgsProject.instance())
         self._drop_panel: DropPanel | None = None
         self._review_panel: ReviewPanel | None = None
         self._menu = QMenu("Aftermap", iface.mainWindow())
@@ -92,6 +93,7 @@ class Desktop:
         for panel in panels:
             panel.stop()
             self._iface.removeDockWidget(panel)
+        self._watch.stop()
         for action in self._layer_actions:
             self._iface.removeCustomActionForLayerType(action)
         # At once, not later: a reload makes new ones with the same names before the event loop runs again.

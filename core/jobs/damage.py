@@ -9,6 +9,7 @@ from ..options import Extent, Job, Kind, Options, Raster, option
 from ..products import BUILDINGS
 from . import common
 from .landslides import TERMS
+from .outline import SEGMENTER
 
 BUNDLED_MODEL = common.RESOURCES / "models" / "damage"
 
@@ -162,8 +163,8 @@ class DownloadOptions(Options):
     models: str = option(
         Kind.TEXT,
         "Models",
-        "Hub ids, separated by semicolons. The default is all that U-BDD's default preset needs.",
-        "facebook/dinov2-small",
+        "Hub ids, separated by semicolons. The default is all that U-BDD's default preset and click to outline need.",
+        f"facebook/dinov2-small; {SEGMENTER}",
     )
     output: str = option(Kind.NEW_FOLDER, "Folder", "Each model gets a folder in it.")
 
@@ -225,8 +226,8 @@ TRAIN = Job(
 DOWNLOAD = Job(
     "download_damage_models",
     "download-models",
-    "Download U-BDD models",
-    "Fetches U-BDD's public models on a connected computer, to carry to one that is offline.",
+    "Download public models",
+    "Fetches the models of U-BDD and of click to outline on a connected computer, to carry to one that is offline.",
     DownloadOptions,
     "damage.downloading:download_damage_models",
     {"megabytes": "Size (MB)"},

@@ -1,4 +1,4 @@
-"""The "Download U-BDD models" job."""
+"""The "Download public models" job."""
 
 from __future__ import annotations
 

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from qgis.core import Qgis, QgsGeometry, QgsMapLayer, QgsProject, QgsRectangle, QgsUnitTypes, QgsVectorLayer
-from qgis.gui import QgsMapCanvas, QgsMapToolPan, QgsRubberBand
+from qgis.core import (
+    Qgis,
+    QgsGeometry,
+    QgsMapLayer,
+    QgsProject,
+    QgsRasterLayer,
+    QgsRectangle,
+    QgsVectorLayer,
+)
+from qgis.gui import QgsMapCanvas, QgsMapToolPan
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QColor
-from qgis.PyQt.QtWidgets import QHBoxLayout, QLabel, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from ...processing_provider.translation import tr
 from ..widgets.layer_picker import LayerPicker
+from .on_map import outline_band, show_shape, view_around
 
-_LEAST_METRES = 50
+_CONTEXT, _LEAST_METRES = 1.8, 50
 
 
 class Pane(QgsMapCanvas):
@@ -22,10 +31,7 @@ class Pane(QgsMapCanvas):
         self.setMinimumSize(160, 160)
         self._pan = QgsMapToolPan(self)
         self.setMapTool(self._pan)
-        self.outline = QgsRubberBand(self, Qgis.GeometryType.Polygon)
-        self.outline.setFillColor(QColor(Qt.GlobalColor.transparent))
-        self.outline.setStrokeColor(QColor("#00ffff"))
-        self.outline.setWidth(2)
+        self.outline = outline_band(self)
         self.picker = LayerPicker(Qgis.LayerFilter.RasterLayer, nothing)
         self.picker.layerChanged.connect(lambda layer: self.setLayers([layer] if layer else []))
 
@@ -34,18 +40,25 @@ class Comparison(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.before, self.after = self.panes = Pane(self, tr("None")), Pane(self, tr("Choose…"))
-        self._following = False
+        self._following, self._box = False, QgsRectangle()
         headings, pictures, layout = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
         for title, pane, other in ((tr("Before"), *self.panes), (tr("After"), *self.panes[::-1])):
             headings.addWidget(QLabel(title))
             headings.addWidget(pane.picker, 1)
             pictures.addWidget(pane, 1)
             pane.extentsChanged.connect(lambda pane=pane, other=other: self._follow(pane, other))
+        self.update_result = QPushButton(tr("Update with this image"), focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.update_result.setToolTip(tr("Choose a newer image under After. It is mapped, and your verdicts are kept."))
+        headings.addWidget(self.update_result)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addLayout(headings)
         layout.addLayout(pictures, 1)
         self.before.hide()
         self.before.picker.layerChanged.connect(self._show_before)
+
+    @property
+    def imagery(self) -> dict[str, QgsRasterLayer | None]:
+        return {"before": self.before.picker.currentLayer(), "after": self.after.picker.currentLayer()}
 
     def _show_before(self, layer: QgsMapLayer | None) -> None:
         self._following = True
@@ -60,23 +73,20 @@ class Comparison(QWidget):
             follower.refresh()
             self._following = False
 
-    def show_feature(self, shape: QgsGeometry | None, layer: QgsVectorLayer | None, project: QgsProject) -> None:
+    def show_shape(self, shape: QgsGeometry | None, layer: QgsVectorLayer | None, project: QgsProject) -> None:
+        """Outline a shape and show its surroundings. The same shape again leaves the person's zoom alone."""
         for pane in self.panes:
-            pane.outline.reset(Qgis.GeometryType.Polygon)
-        if layer is None or shape is None or shape.isEmpty():
+            show_shape(pane.outline, shape, layer)
+        if layer is None or shape is None or shape.isEmpty() or shape.boundingBox() == self._box:
             return
-        unit = QgsUnitTypes.fromUnitToUnitFactor(Qgis.DistanceUnit.Meters, layer.crs().mapUnits())
-        box = shape.boundingBox()
-        least = _LEAST_METRES * unit
-        view = QgsRectangle.fromCenterAndSize(
-            box.center(), max(1.8 * box.width(), least), max(1.8 * box.height(), least)
-        )
+        self._box = shape.boundingBox()
+        view = view_around(shape, layer, _CONTEXT, _LEAST_METRES)
         self._following = True
         for pane in self.panes:
             pane.mapSettings().setTransformContext(project.transformContext())
             pane.setDestinationCrs(layer.crs())
             pane.setExtent(view)
-            pane.outline.setToGeometry(shape, layer)
+            show_shape(pane.outline, shape, layer)
             pane.refresh()
         self._following = False
 

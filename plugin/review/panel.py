@@ -6,122 +6,97 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qgis.core import Qgis, QgsProject, QgsVectorLayer
-from qgis.gui import QgsDockWidget
+from qgis.core import Qgis, QgsPointXY, QgsProject, QgsVectorLayer
+from qgis.gui import QgsDockWidget, QgsMapTool
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QEvent, Qt, pyqtSlot
-from qgis.PyQt.QtGui import QKeyEvent, QKeySequence
-from qgis.PyQt.QtWidgets import QComboBox, QGridLayout, QHBoxLayout, QPushButton, QSpinBox, QVBoxLayout, QWidget
+from qgis.PyQt.QtCore import pyqtSlot
+from qgis.PyQt.QtWidgets import QInputDialog
 
-from ...core.errors import AftermapError
-from ...core.products import Product
-from ...processing_provider.results.layers import find_imagery, product_of
-from ...processing_provider.results.wording import grade_name
+from ...core.errors import AftermapError, InputError
+from ...core.products import PRODUCTS, Grade
+from ...processing_provider.results.layers import find_imagery, is_analysed_area, product_of
 from ...processing_provider.translation import tr
+from ..engine_setup import ensure_engine
 from ..forms import Forms
-from ..widgets.layer_picker import LayerPicker
-from ..widgets.notices import plain_label, show_error
-from .comparison import Comparison
+from ..widgets.notices import show_error
+from .controls import Controls, Mode
+from .new_results import result_to_grade
+from .on_map import ReviewMap, selected_ground, show_shape
+from .outline_tool import OutlineTool
+from .revisions import Revisions
 from .session import ReviewSession
-from .text import describe_feature, describe_progress
+from .sweep import Sweep
+from .verdicts import choose_reviewer_name, reviewer_name
 
-Key = Qt.Key
-
-
-class _Keyboard(QWidget):
-    """Presses buttons by their keys, ahead of QGIS's own shortcuts, while it has the focus."""
-
-    def __init__(self) -> None:
-        super().__init__(focusPolicy=Qt.FocusPolicy.StrongFocus)
-        self.buttons: dict[int, QPushButton] = {}
-
-    def event(self, event: QEvent) -> bool:
-        if event.type() in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress) and (button := self._button(event)):
-            event.accept()
-            # A key that is held down must not pass verdicts on features that nobody saw.
-            if event.type() == QEvent.Type.KeyPress and not event.isAutoRepeat():
-                button.click()
-            return True
-        return super().event(event)
-
-    def _button(self, event: QKeyEvent) -> QPushButton | None:
-        if not self.hasFocus():
-            return None
-        if event.matches(QKeySequence.StandardKey.Undo):
-            return self.buttons[Key.Key_Backspace]
-        if event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier):
-            return None
-        return self.buttons.get(Key.Key_Return if event.key() == Key.Key_Enter else event.key())
+Action = Callable[[ReviewSession], object]
 
 
 class ReviewPanel(QgsDockWidget):
     def __init__(self, iface: Any, project: QgsProject, forms: Forms) -> None:
         super().__init__(tr("Aftermap review"), iface.mainWindow())
         self.setObjectName("aftermapReviewPanel")
-        self._iface, self._project = iface, project
+        self._iface, self._project, self._canvas = iface, project, iface.mapCanvas()
         self.session: ReviewSession | None = None
-        self.keys, self.comparison = _Keyboard(), Comparison()
-        self.result = LayerPicker(Qgis.LayerFilter.PolygonLayer, tr("Choose a result…"))
-        self.mode = QComboBox()
-        self.mode.addItems([tr("Least sure first"), tr("Random sample")])
-        self.sample_size = QSpinBox(minimum=10, maximum=2000, singleStep=50, value=100)
-        self.draw = self._button(tr("Draw a sample"), lambda session: session.draw(self.sample_size.value()))
-        self.feature, self.progress = plain_label(), plain_label()
-        self.feature.setStyleSheet("font-weight: bold")
-        self.feature.setMinimumHeight(2 * self.fontMetrics().lineSpacing())  # The buttons stay put when it wraps.
-        self.verdicts = [
-            self._button(tr("Confirm (Enter)"), ReviewSession.confirm, Key.Key_Return),
-            self._button("", ReviewSession.reject, Key.Key_Delete),
-        ]
-        self.grades: list[QPushButton] = []
-        self._grade_grid = QGridLayout()
-        self.steps = [
-            self._button(tr("← Back"), lambda session: session.step(-1), Key.Key_Left),
-            self._button(tr("Skip →"), lambda session: session.step(1), Key.Key_Right),
-        ]
-        self.undo = self._button(_with_key(tr("Undo"), Key.Key_Backspace), ReviewSession.undo, Key.Key_Backspace)
-        self.save = self._button(tr("Save"), ReviewSession.save)
-        self.report = self._button(tr("Report…"), lambda session: forms.report(session.layer))
-        self.train = self._button(tr("Train…"), lambda session: forms.train(session.layer, session.product))
-        self._lay_out()
-        self.result.layerChanged.connect(self._begin)
-        self.mode.currentIndexChanged.connect(lambda index: self._act(lambda each: each.set_sampling(bool(index))))
-        for pane in self.comparison.panes:
-            pane.setFocusProxy(self.keys)
-            pane.picker.activated.connect(lambda: self.keys.setFocus())
+        self.controls, self.map, self.outliner = Controls(), ReviewMap(self._canvas), OutlineTool(self._canvas)
+        self.revisions = Revisions(project, self)
+        self.setWidget(self.controls)
+        self._connect_controls(forms)
+        self.map.pick.clicked.connect(lambda place, _: self._act(partial(self._open_at, place)))
+        self.outliner.clicked.connect(lambda: self.controls.setFocus())
+        self.outliner.failed.connect(self._stop_outlining)
+        self.revisions.failed.connect(partial(show_error, iface))
+        self.revisions.reloaded.connect(self._reread)
+        self.revisions.replaced.connect(self.review)
+        for signal in (self.outliner.changed, self.revisions.changed, self._canvas.mapToolSet, self.openedStateChanged):
+            signal.connect(self._refresh)
+        self.closed.connect(self._put_tools_away)
         project.layersAdded.connect(self._list_results)
         self._list_results()
         self._begin(None)
 
-    def _button(self, text: str, action: Callable[[ReviewSession], object], key: Qt.Key | None = None) -> QPushButton:
-        button = QPushButton(text, focusPolicy=Qt.FocusPolicy.NoFocus)
-        button.clicked.connect(lambda: self._act(action))
-        if key is not None:
-            self.keys.buttons[key] = button
-        return button
-
-    def _lay_out(self) -> None:
-        side = QVBoxLayout()
-        for row in ([self.result, self.mode], [self.sample_size, self.draw], [self.progress], [self.feature]):
-            side.addLayout(_row(row))
-        side.addLayout(_row(self.verdicts))
-        side.addLayout(self._grade_grid)
-        side.addLayout(_row([*self.steps, self.undo]))
-        side.addStretch()
-        side.addLayout(_row([self.save, self.report, self.train]))
-        layout = QHBoxLayout(self.keys)
-        layout.addWidget(self.comparison, 5)
-        layout.addLayout(side, 2)
-        self.setWidget(self.keys)
+    def _connect_controls(self, forms: Forms) -> None:
+        controls, outliner = self.controls, self.outliner
+        actions: list[tuple[Any, Action]] = [
+            (controls.confirm.clicked, self._confirm),
+            (controls.reject.clicked, lambda session: outliner.discard() if outliner.clicks else session.reject()),
+            (controls.undo.clicked, lambda session: outliner.take_back_click() if outliner.clicks else session.undo()),
+            (controls.escaped, self._escape),
+            (controls.back.clicked, lambda session: session.step(-1)),
+            (controls.skip.clicked, lambda session: session.step(1)),
+            (controls.type.activated, lambda session: session.set_type(controls.type.currentData())),
+            (controls.mode.activated, self._set_mode),
+            (controls.draw.clicked, lambda session: session.draw(controls.sample_size.value())),
+            (controls.pick.clicked, lambda _: self._canvas.setMapTool(self.map.pick)),
+            (controls.outline.clicked, self._toggle_outlining),
+            (controls.improve.clicked, partial(self._revise, self.revisions.improve)),
+            (controls.take_back.clicked, partial(self._revise, self.revisions.take_back)),
+            (controls.comparison.update_result.clicked, partial(self._revise, self.revisions.update)),
+            (controls.save.clicked, ReviewSession.save),
+            (controls.report.clicked, lambda session: forms.report(session.layer)),
+            (controls.merge.triggered, lambda session: forms.merge(session.layer)),
+            (controls.train.triggered, lambda session: forms.train(session.layer, session.product)),
+        ]
+        for signal, action in actions:
+            signal.connect(lambda *_, action=action: self._act(action))
+        controls.graded.connect(lambda grade: self._act(partial(self._confirm, grade=grade)))
+        controls.note.editingFinished.connect(self._keep_note)
+        controls.cancel.clicked.connect(self.revisions.cancel)
+        controls.rename.triggered.connect(self._ask_name)
+        controls.by_hand.aboutToShow.connect(self._list_footprints)
+        controls.result.layerChanged.connect(self._begin)
+        controls.comparison.after.picker.layerChanged.connect(self._use_imagery)
 
     @pyqtSlot()
     def _list_results(self) -> None:
         layers = self._project.mapLayers().values()
-        self.result.setExceptedLayerList([layer for layer in layers if not product_of(layer)])
+        self.controls.result.setExceptedLayerList([layer for layer in layers if not product_of(layer)])
 
     def review(self, result: QgsVectorLayer | None) -> None:
-        self.result.setLayer(result)
-        self.keys.setFocus()
+        self.controls.result.setLayer(result)
+        self.controls.setFocus()
+        tool = self._canvas.mapTool()
+        if self.session and not (tool and tool.flags() & QgsMapTool.Flag.EditTool):
+            self._canvas.setMapTool(self.map.pick)
 
     def _begin(self, layer: QgsVectorLayer | None) -> None:
         if self.session:
@@ -130,70 +105,153 @@ class ReviewPanel(QgsDockWidget):
             self.session.stop()
             sip.delete(self.session)
         self.session = None
-        self.mode.setCurrentIndex(0)
-        product = product_of(layer)
-        if product:
+        if product := product_of(layer):
             self.session = ReviewSession(layer, product, self)
             self.session.changed.connect(self._refresh)
-            self.comparison.before.picker.setLayer(find_imagery(layer, self._project, "before"))
-            self.comparison.after.picker.setLayer(find_imagery(layer, self._project, "after"))
-        self._show_verdicts(product)
-        self._refresh()
+            self.session.moved.connect(self._follow)
+            self.session.selection_changed.connect(self._take_keys)
+            for date, pane in zip(("before", "after"), self.controls.comparison.panes):
+                pane.picker.setLayer(find_imagery(layer, self._project, date))
+        else:
+            self._put_tools_away()
+        self.controls.show_product(product)
+        self._use_imagery()
 
-    def _show_verdicts(self, product: Product | None) -> None:
-        """Label the reject button, and make a button for each of the product's grades."""
-        self.verdicts[1].setText(_with_key(tr(product.wording.reject) if product else tr("Reject"), Key.Key_Delete))
-        self.keys.buttons = {key: button for key, button in self.keys.buttons.items() if button not in self.grades}
-        while self.grades:
-            sip.delete(self.grades.pop())
-        for place, grade in enumerate(product.grades if product else ()):
-            confirm, key = partial(ReviewSession.confirm, grade=grade), getattr(Key, f"Key_{grade.key}")
-            self.grades.append(self._button(f"{grade.key}  {grade_name(grade)}", confirm, key))
-            self._grade_grid.addWidget(self.grades[-1], place // 2, place % 2)
+    def _act(self, action: Action) -> None:
+        self.controls.setFocus()  # This also keeps a note that is being typed.
+        self._try(action)
 
-    def _act(self, action: Callable[[ReviewSession], object]) -> None:
-        self.keys.setFocus()
+    def _try(self, action: Action) -> None:
         try:
             if self.session:
                 action(self.session)
         except AftermapError as error:
             show_error(self._iface, str(error))
+        self._refresh()
 
-    def _refresh(self) -> None:
+    def _confirm(self, session: ReviewSession, grade: Grade | None = None) -> None:
+        if self.outliner.clicks:
+            session.keep_outline(self.outliner.shape_in(session.layer.crs()), grade)
+            self.outliner.discard()
+        else:
+            session.confirm(grade)
+
+    def _escape(self, session: ReviewSession) -> None:
+        if self.outliner.clicks:
+            self.outliner.discard()
+        elif self._canvas.mapTool() is self.outliner:
+            self._canvas.setMapTool(self.map.pick)
+        else:
+            session.open(None)
+
+    def _keep_note(self) -> None:
+        if (note := self.controls.note).isModified():
+            text = note.text()
+            note.setModified(False)
+            self._try(lambda session: session.write_note(text))
+
+    def _open_at(self, place: QgsPointXY, session: ReviewSession) -> None:
+        session.open(self.map.feature_at(place, session.layer))
+
+    def _take_keys(self) -> None:
+        """Take the keyboard after a selection on the map, so that the next key judges it."""
+        if self.session and self.session.selected and self._canvas.hasFocus() and self.isUserVisible():
+            self.controls.setFocus()
+
+    def _set_mode(self, session: ReviewSession) -> None:
+        mode, layer = self.controls.mode.currentIndex(), session.layer
+        try:
+            if mode == Mode.SWEEP:
+                session.set_mode(sweep=Sweep(session.watcher, self.controls.comparison.imagery["after"], self._project))
+            elif mode == Mode.SELECTION:
+                session.set_mode(area=selected_ground(layer, self._project))
+            else:
+                session.set_mode(mode == Mode.SAMPLE, self.map.ground_in_view(layer) if mode == Mode.VIEW else None)
+        except AftermapError:
+            self.controls.mode.setCurrentIndex(Mode.ALL)
+            session.set_mode()
+            raise
+
+    def _use_imagery(self) -> None:
+        self.outliner.use(self.controls.comparison.imagery["after"], bool(self.session and self.session.product.grades))
+
+    def _toggle_outlining(self, session: ReviewSession) -> None:
+        if self._canvas.mapTool() is self.outliner:
+            self._canvas.setMapTool(self.map.pick)
+        elif self.controls.comparison.imagery["after"] is None:
+            raise InputError(tr("Choose the imagery to outline on, under After."))
+        else:
+            self._with_engine(lambda _: self._canvas.setMapTool(self.outliner))
+
+    def _stop_outlining(self, reason: str) -> None:
+        self._canvas.setMapTool(self.map.pick)
+        show_error(self._iface, reason)
+
+    def _put_tools_away(self) -> None:
+        if self._canvas.mapTool() in (self.map.pick, self.outliner):
+            self._canvas.unsetMapTool(self._canvas.mapTool())
+
+    def _revise(self, job: Callable[..., None], _: ReviewSession) -> None:
+        def start(session: ReviewSession) -> None:
+            session.save()
+            job(session.layer, session.product, self.controls.comparison.imagery)
+
+        self._with_engine(start)
+
+    def _with_engine(self, action: Action) -> None:
+        """Act at once, or minutes later if the engine has to be set up first."""
+        ensure_engine(self._iface, lambda: None if sip.isdeleted(self) else self._act(action))
+
+    def _reread(self, layer: QgsVectorLayer) -> None:
+        if self.session and self.session.layer is layer:
+            self.session.reread()
+
+    def _ask_name(self) -> None:
+        name, given = QInputDialog.getText(self, "Aftermap", tr("Saved with each verdict:"), text=reviewer_name())
+        if given:
+            choose_reviewer_name(name)
+
+    def _list_footprints(self) -> None:
+        menu = self.controls.by_hand
+        menu.clear()
+        for layer in self._project.layerTreeRoot().layerOrder():
+            is_polygons = isinstance(layer, QgsVectorLayer) and layer.geometryType() == Qgis.GeometryType.Polygon
+            if is_polygons and not product_of(layer) and not is_analysed_area(layer):
+                menu.addAction(layer.name().replace("&", "&&"), partial(self.grade_by_hand, layer))
+        if menu.isEmpty():
+            menu.addAction(tr("Add a layer of footprints to QGIS first")).setEnabled(False)
+
+    def grade_by_hand(self, footprints: QgsVectorLayer) -> None:
+        product = next(each for each in PRODUCTS.values() if each.grades)
+        try:
+            self.review(result_to_grade(footprints, product, self.controls.comparison.imagery, self._project))
+        except AftermapError as error:
+            show_error(self._iface, str(error))
+
+    def _follow(self) -> None:
         session = self.session
-        layer, feature = (session.layer, session.current) if session else (None, None)
-        unsaved = layer is not None and layer.isModified()
-        self.mode.setVisible(bool(session and session.product.wording.estimate))
-        for widget in (self.sample_size, self.draw):
-            widget.setVisible(bool(session and session.sampling))
-        for buttons, enabled in (
-            ([*self.verdicts, *self.grades], feature is not None),
-            (self.steps, bool(session and session.order)),
-            ([self.draw], bool(session and session.ready)),
-            ([self.undo, self.save], unsaved),
-            ([self.report], session is not None),
-            ([self.train], bool(session and session.product.trainer)),
-        ):
-            for button in buttons:
-                button.setEnabled(enabled)
-        self.save.setStyleSheet("font-weight: bold" if unsaved else "")
-        self.progress.setText(describe_progress(session) if session else tr("Choose a result to review."))
-        self.feature.setText(describe_feature(feature, session.product) if session and feature is not None else "")
-        self.comparison.show_feature(None if feature is None else feature.geometry(), layer, self._project)
+        if session and self.controls.follow.isChecked() and (shape := session.subject) and self.isUserVisible():
+            self.outliner.discard()
+            self.map.follow(shape, session.layer, fill=session.sweep is not None)
+
+    @pyqtSlot()
+    def _refresh(self) -> None:
+        session, is_open = self.session, self.isUserVisible()
+        layer, shape = (session.layer, session.subject) if session else (None, None)
+        self.controls.comparison.show_shape(shape, layer, self._project)
+        show_shape(self.map.mark, shape if is_open and session and not session.selected else None, layer)
+        self.map.show_sweep(session.sweep if session and is_open else None, layer)
+        self.map.hide_grades(layer if session and is_open and session.hides_grades else None)
+        self.controls.pick.setChecked(self._canvas.mapTool() is self.map.pick)
+        self.controls.show_state(session, self.outliner, self.revisions)
 
     def stop(self) -> None:
         """End the review. Unsaved verdicts stay with the layer, as any edit does."""
-        self.result.setLayer(None)
-        self.comparison.stop()
-
-
-def _with_key(text: str, key: Qt.Key) -> str:
-    """Add the system's own name for a key: on a Mac, the key marked "delete" is Backspace."""
-    return f"{text} ({QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText)})"
-
-
-def _row(widgets: list[QWidget]) -> QHBoxLayout:
-    row = QHBoxLayout()
-    for widget in widgets:
-        row.addWidget(widget)
-    return row
+        self.controls.result.setLayer(None)
+        self.revisions.stop()
+        for signal in (self.outliner.changed, self._canvas.mapToolSet, self.openedStateChanged):
+            signal.disconnect(self._refresh)
+        self.closed.disconnect(self._put_tools_away)
+        self.controls.comparison.after.picker.layerChanged.disconnect(self._use_imagery)
+        for part in (self.outliner, self.map, self.controls.comparison):
+            part.stop()

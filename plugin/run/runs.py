@@ -13,7 +13,6 @@ from qgis.core import (
     QgsApplication,
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
-    QgsProcessingFeedback,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProject,
@@ -26,7 +25,7 @@ from ...core.jobs import JOBS
 from ...core.products import Goal, Product, goals
 from ...processing_provider.results.layers import product_of, provenance_of, remember_imagery
 from ...processing_provider.translation import tr
-from ..background import stop_task
+from ..background import NotingFeedback, stop_task
 from .result_files import unused_path
 from .time_estimate import learn_pace
 
@@ -67,21 +66,6 @@ class Run:
         return self.layers[self.goal.after.upper()]
 
 
-class _Feedback(QgsProcessingFeedback):
-    def __init__(self) -> None:
-        super().__init__()
-        self.errors: list[str] = []
-        self.warnings: list[str] = []
-
-    def reportError(self, error: str, fatalError: bool = False) -> None:
-        self.errors.append(error)
-        super().reportError(error, fatalError)
-
-    def pushWarning(self, warning: str) -> None:
-        self.warnings.append(warning)
-        super().pushWarning(warning)
-
-
 class RunQueue(QObject):
     changed = pyqtSignal(object)
 
@@ -117,7 +101,7 @@ class RunQueue(QObject):
         if self._running or not self._waiting:
             return
         run = self._running = self._waiting.pop(0)
-        self._context, self._feedback = QgsProcessingContext(), _Feedback()
+        self._context, self._feedback = QgsProcessingContext(), NotingFeedback()
         self._context.setProject(self._project)
         self._algorithm = QgsApplication.processingRegistry().createAlgorithmById(f"aftermap:{run.goal.job}")
         try:

@@ -144,7 +144,7 @@ class ExportEngine(_EngineAlgorithm):
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         label = tr("Computer that it is for")
         self.addParameter(QgsProcessingParameterEnum("BUILD", label, BUILDS, False, BUILDS[0], usesStaticStrings=True))
-        self.addParameter(QgsProcessingParameterBoolean("MODELS", tr("Also the models for U-BDD"), False))
+        self.addParameter(QgsProcessingParameterBoolean("MODELS", tr("Also the public models"), False))
         self.parameterDefinition("MODELS").setHelp(
             tr("Those that its defaults need. This computer needs the engine to fetch them.")
         )

@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsFeature, QgsField, QgsMapLayer, QgsProject, QgsProviderRegistry, QgsRasterLayer, QgsVectorLayer
+from typing import Any
+
+from qgis.core import (
+    QgsFeature,
+    QgsField,
+    QgsGeometry,
+    QgsMapLayer,
+    QgsProject,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsVariantUtils,
+    QgsVectorLayer,
+)
 
 from ...core.destinations import ANALYSED_AREA, LayerPlace
 from ...core.products import AREA, Grade, Product, goals, identify
@@ -28,9 +40,25 @@ def grade_of(feature: QgsFeature, product: Product) -> Grade | None:
     return product.grade_named(feature[product.grade_field]) if product.grades else None
 
 
+def new_field(name: str, kind: type = str) -> QgsField:
+    """Make a field. It comes from a layer, since QGIS 3.34 and 4 share no way to name a field's type."""
+    spelling = {str: "string(0)", int: "integer", float: "double", bool: "boolean"}[kind]
+    return QgsVectorLayer(f"None?field={name}:{spelling}", "", "memory").fields().at(0)
+
+
 def text_field(name: str) -> QgsField:
-    """Make a text field. It comes from a layer, since QGIS 3.34 and 4 share no way to name a field's type."""
-    return QgsVectorLayer(f"None?field={name}:string(40)", "", "memory").fields().at(0)
+    return new_field(name)
+
+
+def value_of(feature: QgsFeature, name: str) -> Any:
+    """Return a field's value, or None if it is null, is blank, or the layer has no such field."""
+    index = feature.fieldNameIndex(name)
+    return None if index < 0 or QgsVariantUtils.isNull(value := feature[index]) or value == "" else value
+
+
+def box_of(shape: QgsGeometry) -> tuple[float, float, float, float]:
+    box = shape.boundingBox()
+    return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
 
 
 def sampled(feature: QgsFeature, product: Product) -> Sampled | None:
@@ -46,7 +74,7 @@ def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVector
     record = result.metadata().abstract()
     node = project.layerTreeRoot().findLayer(result.id())
     nearby = [child.layer() for child in node.parent().findLayers()] if node and record else []
-    alike = {each.source(): each for each in nearby if _is_analysed_area(each) and each.metadata().abstract() == record}
+    alike = {each.source(): each for each in nearby if is_analysed_area(each) and each.metadata().abstract() == record}
     if len(alike) == 1:
         return alike.popitem()[1]
     # The rows of a batch can have one record, and then only the file tells.
@@ -66,7 +94,7 @@ def find_analysed_area(result: QgsVectorLayer, project: QgsProject) -> QgsVector
     return None
 
 
-def _is_analysed_area(layer: QgsMapLayer | None) -> bool:
+def is_analysed_area(layer: QgsMapLayer | None) -> bool:
     return isinstance(layer, QgsVectorLayer) and set(layer.fields().names()) - {"fid"} == {AREA}
 
 
@@ -84,7 +112,11 @@ def find_imagery(result: QgsVectorLayer, project: QgsProject, date: str) -> QgsR
     if remembered := project.mapLayer(result.customProperty(f"aftermap/{date}", "")):
         return remembered
     options = provenance_of(result).options
-    names = [options.get(getattr(goal, date)) for goal in goals()]
+    return find_raster(project, [options.get(getattr(goal, date)) for goal in goals()])
+
+
+def find_raster(project: QgsProject, names: list[object]) -> QgsRasterLayer | None:
+    """Return the project's raster whose file has one of the names in a record, or None unless just one has."""
     named = {
         layer.source(): layer
         for layer in project.mapLayers().values()

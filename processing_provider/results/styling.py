@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProcessingFeedback, QgsProcessingLayerPostProcessorInterface
+from qgis.core import (
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRenderContext,
+    QgsVectorLayer,
+)
 
-from ...core.products import style_file
+from ...core.products import Product, style_file
 
 # QGIS does not keep a post-processor's Python half alive, and the algorithm is gone before it runs.
 _waiting: list[StyleOnLoad] = []
@@ -12,6 +19,16 @@ _waiting: list[StyleOnLoad] = []
 
 def apply_style(layer: QgsMapLayer, style: str) -> None:
     layer.loadNamedStyle(str(style_file(style)))
+
+
+def mark_reviewed(layer: QgsVectorLayer, product: Product) -> None:
+    """Add the white edge of reviewed features to a style that lacks it, such as release 0.3.0's. Its colours stay."""
+    current = QgsVectorLayer("Polygon", "", "memory", QgsVectorLayer.LayerOptions(loadDefaultStyle=False))
+    apply_style(current, product.name)
+    edge = current.renderer().symbols(QgsRenderContext())[0].symbolLayer(1)
+    for symbol in layer.renderer().symbols(QgsRenderContext()) if edge and layer.renderer() else ():
+        if symbol.symbolLayerCount() == 1:
+            symbol.appendSymbolLayer(edge.clone())
 
 
 class StyleOnLoad(QgsProcessingLayerPostProcessorInterface):

@@ -25,7 +25,7 @@ def test_unloading_in_a_run_leaves_no_panel_task_or_worker_and_keeps_reviews(
     loaded = parts(window)
     review, panel = plugin.desktop.review(town), plugin.desktop.show_drop_panel()
     wait_until(lambda: review.session.ready)
-    review.verdicts[0].click()
+    review.controls.confirm.click()
     panel.form.show_images(
         [project.addMapLayer(QgsRasterLayer(str(scenes / "big.tif"), name)) for name in "ab"], LANDSLIDES.goals[0]
     )

@@ -20,11 +20,13 @@ def test_a_result_is_reviewed_and_reported(review_panel, project, release_0_3_0,
     names = ("hills", "before", "after")
     images = {name: project.addMapLayer(QgsRasterLayer(f"{release_0_3_0}/{name}.tif", name)) for name in names}
     result = review(review_panel, project.addMapLayer(QgsVectorLayer(f"{release_0_3_0}/{source}")))
-    assert review_panel.progress.text() == f"{reviewed} of {count} reviewed."
-    assert review_panel.comparison.after.picker.currentLayer() is images.get(image)
-    assert review_panel.comparison.before.picker.currentLayer() is (images["before"] if image == "after" else None)
+    assert review_panel.controls.progress.text() == f"{reviewed} of {count} reviewed."
+    assert review_panel.controls.comparison.after.picker.currentLayer() is images.get(image)
+    assert review_panel.controls.comparison.before.picker.currentLayer() is (
+        images["before"] if image == "after" else None
+    )
     press(review_panel, Qt.Key.Key_Return)
-    review_panel.save.click()
+    review_panel.controls.save.click()
     parameters = {"INPUT": result.source(), "OUTPUT": f"{release_0_3_0}/report.pdf"}
     text = read_pdf(processing.run("aftermap:situation_report", parameters)["OUTPUT"])
     assert words in text and f"reviewed {reviewed + 1} of the {count}" in text

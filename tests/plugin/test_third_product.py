@@ -76,9 +76,12 @@ def test_the_command_maps_it_and_qgis_reviews_and_reports_it(folder, command, re
     assert command("floods", "ponds.tif", "-o", "command.gpkg")["count"] == 3
     image = project.addMapLayer(QgsRasterLayer(str(folder / "ponds.tif"), "ponds"))
     floods = review(review_panel, project.addMapLayer(QgsVectorLayer(f"{folder}/command.gpkg|layername=floods")))
-    assert review_panel.feature.text().startswith("Flood, ") and "wetness 0.73" in review_panel.feature.text()
-    assert review_panel.verdicts[1].text().startswith("Not a flood")
-    assert review_panel.comparison.after.layers() == [image] and not review_panel.train.isEnabled()
+    assert (
+        review_panel.controls.feature.text().startswith("Flood, ")
+        and "wetness 0.73" in review_panel.controls.feature.text()
+    )
+    assert review_panel.controls.reject.text().startswith("Not a flood")
+    assert review_panel.controls.comparison.after.layers() == [image] and not review_panel.controls.train.isEnabled()
     press(review_panel, Qt.Key.Key_Delete, Qt.Key.Key_Return)
     report = processing.run("aftermap:situation_report", {"INPUT": floods, "OUTPUT": str(folder / "report.pdf")})
     floods.rollBack()

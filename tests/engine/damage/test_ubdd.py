@@ -200,7 +200,7 @@ def test_offline_the_error_says_which_model_and_where_to_put_it_and_that_works(h
     assert refused.returncode == 1
     assert "facebook/dinov2-small is not on this computer" in refused.stderr
     assert str(place) in refused.stderr
-    assert run("download_damage_models", output=tmp_path / "stick").megabytes == pytest.approx(88, abs=1)
+    assert run("download_damage_models", output=tmp_path / "stick").megabytes == pytest.approx(88 + 156, abs=1)
     shutil.move(tmp_path / "stick" / place.name, place)
     try:
         assert subprocess.run(command, env=offline, capture_output=True, cwd=tmp_path).returncode == 0
