@@ -153,6 +153,8 @@ LANDSLIDES = register(
         ),
         trainer="train_landslide_model",
         trainer_inputs={"images": "after", "landslides": "result", "area": "analysed"},
+        measurer="results.inventory:measure_landslide",
+        measuring_job="measure_landslides",
         type_field="ls_type",
         # Varnes's types of movement, with the usual kinds of slide and flow.
         types=(

@@ -22,10 +22,10 @@ def strings() -> Iterator[str]:
     for product in PRODUCTS.values():
         yield from filter(None, product.wording)
         yield from (*(grade.name for grade in product.grades), *(goal.label for goal in product.goals))
-    for folder in ("plugin", "processing_provider"):
+    for folder in ("core", "plugin", "processing_provider"):
         for file in sorted((ROOT / folder).rglob("*.py")):
             for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-                if isinstance(node, ast.Call) and ast.unparse(node.func) == "tr":
+                if isinstance(node, ast.Call) and ast.unparse(node.func) in ("tr", "self.tr"):
                     if isinstance(node.args[0], ast.JoinedStr):
                         sys.exit(f"{file}:{node.lineno}: an f-string cannot be translated; call format on the result.")
                     if isinstance(node.args[0], ast.Constant):

@@ -12,6 +12,8 @@ from affine import Affine
 
 from ...core.errors import InputError
 
+DEGREES = pyproj.CRS(4326)
+
 
 def apply_affine(geometries: np.ndarray, affine: Affine) -> np.ndarray:
     matrix = np.array([[affine.a, affine.d], [affine.b, affine.e]])
@@ -66,6 +68,14 @@ def reproject(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.
             f"There is no way from {source.name} to {target.name}; give both layers a CRS on the Earth."
         ) from error
     return shapely.transform(moved, target.gather) if isinstance(target, PastTheAntimeridian) else moved
+
+
+def in_degrees(points: np.ndarray, crs: pyproj.CRS | None) -> np.ndarray:
+    """Return each point's longitude and latitude in WGS 84, or NaN if it is None or its CRS is not on the Earth."""
+    if crs is None or crs.geodetic_crs is None:
+        return np.full((len(points), 2), np.nan)
+    degrees = shapely.bounds(reproject(points, crs, DEGREES))[:, :2]
+    return ((degrees + 180) % 360 - 180).round(6)
 
 
 @functools.lru_cache(maxsize=16)

@@ -11,17 +11,17 @@ import pyproj
 import shapely
 from affine import Affine
 from rasterio import warp
-from rasterio.features import rasterize
 
 from ...core.errors import InputError
 from ...core.options import Raster
 from ...core.progress import Progress
+from ...core.summary.inventory import RELIEF_LABELS
 from ..vector.layers import mended_polygons
 from .band import Band
 from .grid import Box, Grid
-from .ground import Ground, apply_affine, reproject
+from .ground import Ground, apply_affine, in_degrees, reproject
+from .relief import measure_relief
 
-FIELDS = ("slope_deg", "slope_max", "elev_min", "elev_max")
 # Over shorter steps, a drone's surface model measures boulders and bushes, not the hillside.
 _LEAST_STEP_METRES = 5
 
@@ -37,7 +37,7 @@ class Terrain(Band):
             raise InputError(f"{self.name} does not overlap the imagery; choose a georeferenced DEM of the same place.")
         centre = common.centroid.coords[0]
         ground = Ground(self.crs, *(self.dataset.transform @ centre))
-        self._sides = np.hypot(*ground.pixel_sides(self.dataset.transform, *centre).T)
+        self._steps = ground.pixel_sides(self.dataset.transform, *centre)
         in_feet = (self.dataset.units[0] or "").lower() in ("ft", "foot", "feet", "us survey foot", "ftus")
         self._metres_per_unit = 0.3048 if in_feet else 1.0
 
@@ -64,36 +64,28 @@ class Terrain(Band):
         return heights
 
     def measure(self, polygons: np.ndarray, progress: Progress) -> dict[str, np.ndarray]:
-        """Return each polygon's slope and elevation fields, NaN where the DEM has no data."""
-        rows = np.full((len(polygons), len(FIELDS)), np.nan)
-        for index, polygon in enumerate(
-            apply_affine(reproject(polygons, self._polygon_crs, self.crs), ~self.dataset.transform)
-        ):
+        """Return each polygon's fields of relief, NaN where the DEM has no data."""
+        rows = []
+        for polygon in apply_affine(reproject(polygons, self._polygon_crs, self.crs), ~self.dataset.transform):
             progress.check()
-            rows[index] = self._measure_one(polygon)
-        return dict(zip(FIELDS, rows.T.round(1)))
+            rows.append(self._measure_one(polygon))
+        fields = {name: np.array([row.get(name, math.nan) for row in rows]).round(1) for name in RELIEF_LABELS}
+        for end in ("crown", "toe"):
+            points = apply_affine(np.array([row.get(end) for row in rows], object), self.dataset.transform)
+            fields[f"{end}_lon"], fields[f"{end}_lat"] = in_degrees(points, self.crs).T
+        return fields
 
-    def _measure_one(self, polygon: shapely.Polygon) -> tuple[float, ...]:
-        step = max(1, int(_LEAST_STEP_METRES / self._sides.min()))
+    def _measure_one(self, polygon: shapely.Polygon) -> dict[str, Any]:
+        step = max(1, int(_LEAST_STEP_METRES / np.hypot(*self._steps.T).min()))
         left, top, right, bottom = map(math.floor, polygon.bounds)
         box = Box(left, top, right + 1, bottom + 1).grown(2 * step).clipped(self.box)
         shape = (box.shape[0] // step, box.shape[1] // step)
         if min(shape) < 2:
-            return (math.nan,) * len(FIELDS)
-        heights = self._heights(box, shape)
+            return {}
         down, across = np.divide(box.shape, shape)
-        slopes = np.degrees(np.arctan(np.hypot(*np.gradient(heights, down * self._sides[1], across * self._sides[0]))))
-        under = (
-            rasterize(
-                [polygon],
-                shape,
-                transform=Affine(across, 0, box.left, 0, down, box.top),
-                all_touched=True,
-                dtype=np.uint8,
-            )
-            > 0
-        )
-        under &= np.isfinite(slopes + heights)
-        if not under.any():
-            return (math.nan,) * len(FIELDS)
-        return slopes[under].mean(), slopes[under].max(), heights[under].min(), heights[under].max()
+        to_pixels = Affine(across, 0, box.left, 0, down, box.top)
+        outline = apply_affine(np.array([polygon]), ~to_pixels)[0]
+        relief = measure_relief(outline, self._heights(box, shape), self._steps * [[across], [down]])
+        return relief | {
+            end: shapely.Point(to_pixels @ tuple(relief[end])) for end in ("crown", "toe") if end in relief
+        }

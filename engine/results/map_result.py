@@ -72,6 +72,14 @@ class MapResult:
     def with_shapes(self, shapes: np.ndarray) -> MapResult:
         return replace(self, layer=self.layer._replace(geometries=shapes))
 
+    def with_measures(self) -> MapResult:
+        """Return the result with the fields of an inventory, true to its outlines, if its product has them."""
+        from .inventory import as_inventory
+
+        if not self.product.measuring_job:
+            return self
+        return replace(self, layer=as_inventory(self.layer, self.analysed, self.product.type_field))
+
     def followed_by(self, others: Sequence[MapResult]) -> MapResult:
         """Return this result with the others' rows at its end. They must be in its CRS."""
         parts = [self, *others]
@@ -90,7 +98,7 @@ class MapResult:
         """Return the layer with its store, and the analysed area if it is known."""
         stored: dict[type, Any] = {Written: self.written_rows(), Mark: self.marks, UndoStep: self.undo}
         area = [Result(self.analysed, places[ANALYSED_AREA], ANALYSED_AREA)] if self.analysed else []
-        return [Result(self.layer, places["output"], self.product.name, stored=stored), *area]
+        return [Result(self.with_measures().layer, places["output"], self.product.name, stored=stored), *area]
 
     def write(self, places: Mapping[str, Destination], files: Mapping[Destination, Path] | None = None) -> None:
         write_results(self.outputs(places), self.record.to_text(), files)

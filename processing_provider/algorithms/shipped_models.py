@@ -13,32 +13,20 @@ from qgis.core import (
     QgsProcessingModelChildParameterSource,
     QgsProcessingModelParameter,
     QgsProcessingProvider,
-    QgsProcessingUtils,
 )
 from qgis.PyQt.QtGui import QIcon
 
 from ...core.errors import AftermapError
 from ...core.jobs.common import RESOURCES
-from ...core.outputs.placing import place_outputs
 from ...core.outputs.planning import find_destinations, reserve
 from ...core.outputs.rule import Destination
-from ..results.styling import style_on_load
 from ..translation import tr
 from .base_algorithm import as_processing_errors, icon_named
-from .feature_files import layer_file
 from .inputs import checked_source
-from .job_algorithm import JobAlgorithm
 from .layer_outputs import LayerOutput, UnsavedEdits
 from .parameters import overwrite_parameter
 
 FOLDER = RESOURCES / "processing_models"
-# The outputs that QGIS's own algorithms make. Aftermap's style themselves.
-_STYLES = {
-    "Roads cut": "roads_cut",
-    "Buildings hit": "buildings_hit",
-    "Roads not analysed": "roads_not_analysed",
-    "District totals": "district_totals",
-}
 _HEIGHTS = {"Landslides": 1, "Buildings": 1, "Roads not analysed": 2, "Buildings hit": 3, "Roads cut": 4}
 
 
@@ -70,10 +58,9 @@ class ShippedModel(QgsProcessingModelAlgorithm):
         if QgsApplication.processingRegistry().providerById("aftermap"):
             self.fromFile(str(FOLDER / f"{self._name}.model3"))
             self.addModelParameter(overwrite_parameter(), QgsProcessingModelParameter("OVERWRITE"))
-            for name, child in self.childAlgorithms().items():
-                if isinstance(child.algorithm(), JobAlgorithm):
-                    source = QgsProcessingModelChildParameterSource.fromModelParameter("OVERWRITE")
-                    self.childAlgorithm(name).addParameterSources("OVERWRITE", [source])
+            for name in self.childAlgorithms():
+                source = QgsProcessingModelChildParameterSource.fromModelParameter("OVERWRITE")
+                self.childAlgorithm(name).addParameterSources("OVERWRITE", [source])
             self.updateDestinationParameters()
 
     def name(self) -> str:
@@ -103,55 +90,37 @@ class ShippedModel(QgsProcessingModelAlgorithm):
         return True
 
     def _reserve_outputs(self, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
-        """Reserve every step's outputs before the first step. Those of QGIS's own algorithms go in `_layers`."""
+        """Reserve every step's outputs before the first step, so that a long run is not refused at its end."""
         overwrite = self.parameterAsBoolean(parameters, "OVERWRITE", context)
         asked: dict[str, dict[str, Any]] = {}
-        self._layers: dict[str, LayerOutput] = {}
-        destinations: dict[str, Destination] = {}
         for parameter in self.destinationParameterDefinitions():
             name, about = parameter.name(), parameter.metadata()
             step = about["_modelChildId"]
-            child = self.childAlgorithm(step)
             layer = LayerOutput(name, parameters, context) if parameter.type() == "sink" else None
             if layer and not overwrite:
                 layer.refuse_to_replace_table()
-            if isinstance(child.algorithm(), JobAlgorithm):
-                option = child.modelOutput(about["_modelChildOutputName"]).childOutputName().lower()
-                path = str(layer.file or "") if layer else self.parameterAsString(parameters, name, context)
-                asked.setdefault(step, {"overwrite": overwrite})[option] = path
-            elif layer and layer.file:
-                self._layers[name] = layer
-                destinations[name] = Destination(layer.file.path, layer.file.name or name, name, overwrite)
+            option = self.childAlgorithm(step).modelOutput(about["_modelChildOutputName"]).childOutputName().lower()
+            path = str(layer.file or "") if layer else self.parameterAsString(parameters, name, context)
+            asked.setdefault(step, {"overwrite": overwrite})[option] = path
+        destinations: dict[str, Destination] = {}
         for step, values in asked.items():
             found = find_destinations(self.childAlgorithm(step).algorithm().job.options, values)
             destinations |= {f"{step}:{option}": each for option, each in found.items()}
         inputs = [each.name() for each in self.parameterDefinitions() if each.type() in ("source", "vector")]
         sources = filter(None, (checked_source(self, parameters, name, context) for name in inputs))
-        self._edits = UnsavedEdits(destinations.values(), context)
-        self._destinations = reserve(destinations, sources)
+        UnsavedEdits(destinations.values(), context)
+        reserve(destinations, sources)
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
-        """QGIS's own algorithms would replace a file whatever it held, so they make temporary layers, to be saved."""
         with as_processing_errors():
             if self._refusal:
                 raise self._refusal
-            results = super().processAlgorithm(parameters | dict.fromkeys(self._layers, "memory:"), context, feedback)
-            if feedback.isCanceled():
-                return results
-            self._edits.check()
-            made = {name: QgsProcessingUtils.mapLayerFromString(results[name], context) for name in self._layers}
-            place_outputs([layer_file(self._destinations[name], layer, context) for name, layer in made.items()])
-        for name, layer in self._layers.items():
-            title = self.parameterDefinition(name).description()
-            results[name] = layer.announce(self._destinations[name].place, title, context)
-        return results
+        return super().processAlgorithm(parameters, context, feedback)
 
     def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
         for source, details in context.layersToLoadOnCompletion().items():
-            if details.name in _STYLES:
-                style_on_load(context, source, _STYLES[details.name], "", self._title, 0)
             placing = context.layerToLoadOnCompletionDetails(source)
             placing.groupName, placing.layerSortKey = self._title, _HEIGHTS.get(details.name, 0)
         return {}

@@ -7,7 +7,7 @@ from aftermap.plugin.forms import training_inputs
 from aftermap.plugin.review.session import ReviewSession
 from aftermap.tests.support.drawn_layers import box, drawn
 from aftermap.tests.support.waiting import wait_until
-from qgis.core import QgsRasterLayer, QgsVectorLayer
+from qgis.core import NULL, QgsApplication, QgsRasterLayer, QgsVectorLayer
 
 TOWN = """
 import sys
@@ -59,13 +59,22 @@ def test_damage_by_district(pair, project, context, feedback, tmp_path):
     assert buildings.featureCount() > 20
     assert totals.attributeAlias(totals.fields().indexOf("seen_pc")) == "Share analysed (%)"
     rows = {row["name"]: row for row in totals.getFeatures()}
-    for name, share in (("west", 100), ("east", 50), ("far", 0)):
+    for name, share in (("west", 100), ("east", 50)):
         inside = [
             each for each in buildings.getFeatures() if box(*shapes[name]).contains(each.geometry().pointOnSurface())
         ]
         grades = Counter(each["damage_gra"] for each in inside)
         assert [rows[name][column] for column in COLUMNS] == [grades[grade] for grade in COLUMNS.values()]
         assert rows[name]["seen_pc"] == pytest.approx(share, abs=2)
+    assert (rows["far"]["seen_pc"], rows["far"]["destroyed"]) == (0, NULL)
+
+
+def test_damage_by_district_needs_no_image_from_before(pair, project, context):
+    districts = drawn(project, "districts", "name:string", [(box(0, 0, 256), "all")])
+    outputs = dict.fromkeys(["buildings", "analysed_area", "district_totals"], "TEMPORARY_OUTPUT")
+    given = {"POST": pair["POST"], "DISTRICTS": districts}
+    algorithm = QgsApplication.processingRegistry().createAlgorithmById("aftermap:damage_by_district")
+    assert algorithm.checkParameterValues(given | outputs, context) == (True, "")
 
 
 def test_unsaved_verdicts_are_the_true_labels_of_training(pair, project, tmp_path):

@@ -32,6 +32,9 @@ NAMES = [
     "damage_by_district",
     "evaluate",
     "situation_report",
+    "summarise_result",
+    "export_result",
+    "measure_landslides",
     "adapt_then_map",
     "landslide_impact",
 ]
@@ -48,6 +51,8 @@ def cases(scenes, carried_model, tmp_path_factory):
     mapped = processing.run("aftermap:map_landslides", {"INPUT": image, "OUTPUT": str(folder / "slides.gpkg")})
     slides, area = mapped["OUTPUT"], mapped["ANALYSED_AREA"]
     roads = processing.run("native:boundary", {"INPUT": slides, "OUTPUT": str(folder / "roads.gpkg")})["OUTPUT"]
+    level = {"EXTENT": area, "TARGET_CRS": "EPSG:32648", "PIXEL_SIZE": 10, "OUTPUT": str(folder / "dem.tif")}
+    dem = processing.run("native:createconstantrasterlayer", level)["OUTPUT"]
     brief = {"STEPS": 2, "BATCH": 2, "CROP": 64}
     plots = {"TYPE": 2, "EXTENT": area, "HSPACING": 60, "VSPACING": 60, "CRS": "EPSG:32648", "OUTPUT": "memory:"}
     shrunk = {"INPUT": processing.run("native:creategrid", plots)["OUTPUT"], "DISTANCE": -22}
@@ -64,6 +69,9 @@ def cases(scenes, carried_model, tmp_path_factory):
         "train_landslide_model": {"IMAGES": [image], "LANDSLIDES": slides, "AREA": area, **brief},
         "evaluate": {"RESULT": slides, "REFERENCE": slides},
         "situation_report": {"INPUT": slides},
+        "summarise_result": {"INPUT": slides, "ROADS": roads},
+        "export_result": {"INPUT": slides},
+        "measure_landslides": {"INPUT": slides, "DEM": dem},
         "adapt_then_map": {"INPUT": image},
         "landslide_impact": {"INPUT": image, "ROADS": roads, "BUILDINGS": area},
     }

@@ -48,12 +48,12 @@ def test_roads_cut_and_buildings_hit(scenes, project, context, feedback):
     group = project.layerTreeRoot().findGroup("Roads cut and buildings hit by landslides")
     layers = {node.name(): node.layer() for node in group.findLayers()}
     assert list(layers) == ["Roads cut", "Buildings hit", "Roads not analysed", "Landslides", "Analysed area"]
-    assert [feature["name"] for feature in layers["Roads cut"].getFeatures()] == ["through"]
+    assert {feature["name"] for feature in layers["Roads cut"].getFeatures()} == {"through"}
     assert [feature["name"] for feature in layers["Buildings hit"].getFeatures()] == ["under"]
     assert layers["Roads cut"].renderer().symbol().color().getRgb() == (190, 0, 60, 255)
     assert layers["Landslides"].renderer().symbol().color().getRgb() == (255, 110, 0, 70)
-    assert [metres(feature, project) for feature in layers["Roads cut"].getFeatures()] == pytest.approx(
-        [road(spot.y()).intersection(scars).length()], rel=0.02
+    assert sum(metres(feature, project) for feature in layers["Roads cut"].getFeatures()) == pytest.approx(
+        road(spot.y()).intersection(scars).length(), rel=0.02
     )
     assert [metres(each, project) for each in layers["Roads not analysed"].getFeatures()] == pytest.approx(
         [100] * 2, 0.01

@@ -1,0 +1,1 @@
+"""A result as files for people with no GIS."""

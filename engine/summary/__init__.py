@@ -1,0 +1,1 @@
+"""The one place that counts a result: in all, by district or hexagon, and what it hits."""
