@@ -14,7 +14,7 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
-.PHONY: zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
+.PHONY: outline-benchmark zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
 .PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-unseen damage-accuracy damage-benchmark
 
 setup: engine qgis
@@ -136,6 +136,10 @@ damage-accuracy: engine
 damage-unseen: engine
 	$(NEEDS_DATA)
 	"$(ENGINE)" -m aftermap.benchmarks.damage_unseen "$(DATA)" $(if $(MODEL),--model "$(MODEL)") $(ARGS)
+
+outline-benchmark: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.click_outlines "$(DATA)" $(ARGS)
 
 damage-benchmark: engine
 	$(NEEDS_DATA)

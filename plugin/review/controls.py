@@ -64,7 +64,7 @@ class Controls(QWidget):
                 tr("Random sample"),
                 tr("Only the selection"),
                 tr("Only this view"),
-                tr("Sweep for missed ones"),
+                tr("Sweep the area"),
             ]
         )
         self.sample_size = QSpinBox(minimum=10, maximum=2000, singleStep=50, value=100)
@@ -90,7 +90,7 @@ class Controls(QWidget):
         self.improve = self._button(
             tr("Improve from my verdicts"), tip=tr("Saves, and updates what nobody has reviewed.")
         )
-        self.take_back, self.cancel = self._button(tr("Undo it")), self._button(tr("Cancel"))
+        self.take_back, self.cancel = self._button(tr("Undo the improvement")), self._button(tr("Cancel"))
         self.status = plain_label()
         self.save, self.report, self.more = (
             self._button(tr("Save")),
@@ -118,32 +118,25 @@ class Controls(QWidget):
         return button
 
     def _lay_out(self) -> None:
-        judging, result = QVBoxLayout(), QVBoxLayout()
-        for row in ([self.feature], [self.confirm, self.reject]):
-            judging.addLayout(_row(row))
-        judging.addLayout(self._grade_grid)
+        side = QVBoxLayout()
+        side.setSpacing(4)
+        for row in ([self.sample_size, self.draw], [self.progress], [self.feature], [self.confirm, self.reject]):
+            side.addLayout(_row(row))
+        side.addLayout(self._grade_grid)
         for row in ([self.type, self.note], [self.back, self.skip, self.undo]):
-            judging.addLayout(_row(row))
-        judging.addStretch()
-        for row in (
-            [self.result],
-            [self.mode],
-            [self.sample_size, self.draw],
-            [self.progress],
-            [self.pick, self.outline],
-        ):
-            result.addLayout(_row(row))
-        result.addLayout(_row([self.improve, self.take_back, self.cancel]))
-        result.addWidget(self.status)
-        result.addStretch()
-        result.addLayout(_row([self.save, self.report, self.more]))
-        layout = QHBoxLayout(self)
-        layout.setSpacing(10)
-        layout.addWidget(self.comparison, 5)
-        layout.addLayout(judging, 2)
-        layout.addLayout(result, 2)
-        for column in (judging, result):
-            column.setSpacing(4)
+            side.addLayout(_row(row))
+        side.addStretch()
+        top = _row([self.result, self.mode, self.pick, self.outline, self.improve, self.save, self.report, self.more])
+        top.setStretch(0, 1)
+        news = _row([self.status, self.take_back, self.cancel])
+        news.setStretch(0, 1)
+        body, layout = QHBoxLayout(), QVBoxLayout(self)
+        body.addWidget(self.comparison, 5)
+        body.addLayout(side, 2)
+        layout.addLayout(top)
+        layout.addLayout(news)
+        layout.addLayout(body, 1)
+        layout.setContentsMargins(6, 0, 6, 4)
 
     def show_product(self, product: Product | None) -> None:
         """Offer a product's grades, types and modes."""

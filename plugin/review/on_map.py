@@ -33,7 +33,7 @@ def outline_band(canvas: QgsMapCanvas, colour: str = "#00ffff") -> QgsRubberBand
     band.setFillColor(QColor(Qt.GlobalColor.transparent))
     band.setStrokeColor(QColor(colour))
     band.setSecondaryStrokeColor(QColor(0, 0, 0, 160))
-    band.setWidth(2)
+    band.setWidth(1)
     return band
 
 
@@ -48,6 +48,7 @@ class ClickTool(QgsMapTool):
     """Reports clicks. A drag pans, so that the person need not change tools."""
 
     clicked = pyqtSignal(object, bool)  # the place on the map, and whether it was the left button
+    released = pyqtSignal()  # after a click or a drag
 
     def __init__(self, canvas: QgsMapCanvas, cursor: Qt.CursorShape) -> None:
         super().__init__(canvas)
@@ -71,6 +72,7 @@ class ClickTool(QgsMapTool):
         elif self._pressed is not None:
             self.clicked.emit(event.mapPoint(), event.button() == Qt.MouseButton.LeftButton)
         self._pressed, self._dragging = None, False
+        self.released.emit()
 
 
 class ReviewMap:

@@ -42,7 +42,8 @@ class ReviewPanel(QgsDockWidget):
         self.setWidget(self.controls)
         self._connect_controls(forms)
         self.map.pick.clicked.connect(lambda place, _: self._act(partial(self._open_at, place)))
-        self.outliner.clicked.connect(lambda: self.controls.setFocus())
+        for tool in (self.map.pick, self.outliner):
+            tool.released.connect(self._take_keys)
         self.outliner.failed.connect(self._stop_outlining)
         self.revisions.failed.connect(partial(show_error, iface))
         self.revisions.reloaded.connect(self._reread)
@@ -107,9 +108,10 @@ class ReviewPanel(QgsDockWidget):
         self.session = None
         if product := product_of(layer):
             self.session = ReviewSession(layer, product, self)
+            self._iface.setActiveLayer(layer)  # QGIS's tools for selecting, editing and undoing work on that.
             self.session.changed.connect(self._refresh)
             self.session.moved.connect(self._follow)
-            self.session.selection_changed.connect(self._take_keys)
+            self.session.selection_changed.connect(self._take_keys_for_selection)
             for date, pane in zip(("before", "after"), self.controls.comparison.panes):
                 pane.picker.setLayer(find_imagery(layer, self._project, date))
         else:
@@ -154,9 +156,13 @@ class ReviewPanel(QgsDockWidget):
         session.open(self.map.feature_at(place, session.layer))
 
     def _take_keys(self) -> None:
+        self.controls.activateWindow()  # The panel may be a window of its own.
+        self.controls.setFocus()
+
+    def _take_keys_for_selection(self) -> None:
         """Take the keyboard after a selection on the map, so that the next key judges it."""
         if self.session and self.session.selected and self._canvas.hasFocus() and self.isUserVisible():
-            self.controls.setFocus()
+            self._take_keys()
 
     def _set_mode(self, session: ReviewSession) -> None:
         mode, layer = self.controls.mode.currentIndex(), session.layer

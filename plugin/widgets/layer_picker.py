@@ -15,7 +15,7 @@ class LayerPicker(QgsMapLayerComboBox):
         self.setLayer(None)
         # A long name must not widen the panel.
         self.setSizeAdjustPolicy(QgsMapLayerComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(10)
+        self.setMinimumContentsLength(6)
         self.model().rowsAboutToBeRemoved.connect(self._clear_if_removed)
 
     def setLayer(self, layer: QgsMapLayer | None) -> None:

@@ -43,6 +43,16 @@
     <alias field="slope_max" name="Steepest slope (°)"/>
     <alias field="elev_min" name="Lowest elevation (m)"/>
     <alias field="elev_max" name="Highest elevation (m)"/>
+    <alias field="ls_type" name="Type"/>
+    <alias field="length_m" name="Length (m)"/>
+    <alias field="width_m" name="Width (m)"/>
+    <alias field="at_edge" name="Cut by the edge of the analysed area"/>
+    <alias field="fall_m" name="Fall height (m)"/>
+    <alias field="travel_m" name="Travel distance (m)"/>
+    <alias field="reach_deg" name="Reach angle (°)"/>
+    <alias field="aspect_deg" name="Aspect (° from north)"/>
+    <alias field="crown_m" name="Crown elevation (m)"/>
+    <alias field="toe_m" name="Toe elevation (m)"/>
   </aliases>
   <!-- A drawn landslide needs no form: Aftermap fills in its fields. -->
   <featformsuppress>1</featformsuppress>
