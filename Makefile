@@ -53,7 +53,7 @@ QUICK_ENGINE := core models/test_calibration.py models/test_sampler.py engine/ve
 	engine/damage/test_evaluation.py engine/landslides/test_evaluation.py engine/landslides/test_filters.py \
 	engine/test_release_0_3_0.py
 QUICK_QGIS := plugin/test_qt6.py plugin/test_release_0_3_0.py plugin/test_third_product.py \
-	processing_provider/test_sample.py processing_provider/test_situation_report.py
+	processing_provider/test_sample.py processing_provider/report/test_situation_report.py
 
 test-quick: setup
 	AFTERMAP_TEST_DATA= HF_HUB_OFFLINE=1 .venv/bin/pytest $(addprefix tests/,$(QUICK_ENGINE)) $(ARGS)

@@ -15,6 +15,8 @@ from ..core.jobs import JOBS
 from ..core.products import PRODUCTS, Goal
 from ..processing_provider.algorithms.base_algorithm import icon_named
 from ..processing_provider.translation import tr
+from .deliver.menu import DeliverMenu
+from .deliver.relief import ReliefWatch
 from .engine_setup import engine_actions
 from .forms import Forms
 from .review.edits import ResultWatch
@@ -28,6 +30,7 @@ class Desktop:
     def __init__(self, iface: Any) -> None:
         self._iface = iface
         self._forms, self._watch = Forms(iface), ResultWatch(QgsProject.instance())
+        self._relief = ReliefWatch(iface, QgsProject.instance())
         self._drop_panel: DropPanel | None = None
         self._review_panel: ReviewPanel | None = None
         self._menu = QMenu("Aftermap", iface.mainWindow())
@@ -38,6 +41,7 @@ class Desktop:
             self._action("aftermapReport", "situation_report", tr("Make a situation report…"), self._forms.report),
         ]
         self._menu.addActions(steps)
+        self._menu.addMenu(DeliverMenu(self._forms, self._forms.current_result, self._menu))
         self._menu.addAction(self._action("aftermapLayout", "", tr("Edit the report layout…"), self._forms.edit_layout))
         self._menu.addSeparator()
         self._engine_actions = engine_actions(iface)
@@ -94,6 +98,7 @@ class Desktop:
             panel.stop()
             self._iface.removeDockWidget(panel)
         self._watch.stop()
+        self._relief.stop()
         for action in self._layer_actions:
             self._iface.removeCustomActionForLayerType(action)
         # At once, not later: a reload makes new ones with the same names before the event loop runs again.

@@ -66,27 +66,34 @@ class Phrases:
     def title(self, totals: Totals, event: str | None) -> str:
         return event or self.tr(totals.product.wording.title)
 
-    def main_figures(self, totals: Totals) -> list[Figure]:
+    def main_figures(self, totals: Totals, tally: Tally | None = None) -> list[Figure]:
         """List the figures of a headline, or of a narrow table."""
         count, grades = t.count_figure(totals.product), [*map(t.grade_figure, totals.grades)]
-        return [count, *(grades or [t.COVERED]), *(each for each in t.HITS if each.name in totals.whole.figures)]
+        return [
+            count,
+            *(grades or [t.COVERED]),
+            *(each for each in t.HITS if each.name in (tally or totals.whole).figures),
+        ]
 
     def headlines(self, totals: Totals, tally: Tally | None = None) -> list[Headline]:
         return [
             Headline(self.tr(each.label), self.value(each, tally or totals.whole), each.colour)
-            for each in self.main_figures(totals)
+            for each in self.main_figures(totals, tally)
         ]
 
     def sentence(self, totals: Totals, tally: Tally | None = None) -> str:
         """Write the headlines as text. A line that ended in "Not" would make the next begin "Analysed: 0"."""
-        parts = (f"{each.label}: {each.text}." for each in self.headlines(totals, tally))
-        return " ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
+        count, *rest = self.headlines(totals, tally)
+        total = self.tr(totals.product.wording.total).format(count=count.text, area=rest[0].text)
+        parts = (f"{each.label}: {each.text}." for each in rest[not totals.grades :])
+        return " ".join([total, *(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)])
 
     def table(self, totals: Totals) -> list[list[str]]:
         """List the headings, the total, then the districts or hexagons that the map reaches."""
         figures = [*self.main_figures(totals), t.REVIEWED, t.NOT_ANALYSED_SHARE]
         rows = [(self.tr("Total"), totals.whole), *((each.name, each) for each in totals.zones)]
-        rows += [(self.tr("Outside the districts"), totals.outside)] if totals.outside else []
+        if (outside := totals.outside) and (outside[figures[0]] or outside[t.ANALYSED]):
+            rows.append((self.tr("Outside the districts"), outside))
         return [
             [self.zone_heading(totals), *(self.tr(each.label) for each in figures)],
             *([name, *(self.value(each, tally) for each in figures)] for name, tally in rows),
@@ -108,16 +115,16 @@ class Phrases:
         sentences += [f"{self.tr(each.label)}: {self.value(each, whole)}." for each in t.UNSEEN if whole[each]]
         return " ".join([*sentences, self.tr("Nothing is known about ground that was not analysed.")])
 
-    def caveat(self, totals: Totals) -> str:
+    def caveat(self, totals: Totals, part: Tally | None = None) -> str:
         """Say what is automatic and what a person has reviewed, and what the map cannot show."""
-        wording, count = totals.product.wording, totals.whole[t.count_figure(totals.product)] or 0
-        reviewed = totals.whole[t.REVIEWED] or 0
+        wording, tally = totals.product.wording, part or totals.whole
+        count, reviewed = tally[t.count_figure(totals.product)] or 0, tally[t.REVIEWED] or 0
         sentences = [self.tr(wording.reviewed).format(reviewed=self.number(reviewed), count=self.number(count))]
         if not reviewed:
             sentences.insert(0, self.tr("These results are automatic."))
         elif reviewed < count:
             sentences.append(self.tr("The rest are automatic."))
-        if totals.rejected:
+        if totals.rejected and not part:
             sentences.append(self.tr("Rejected, and left out: {count}.").format(count=self.number(totals.rejected)))
         if totals.is_part:
             sentences.append(self.tr("The layer is filtered: this is only a part of the result."))

@@ -9,6 +9,11 @@ from typing import Any, NamedTuple
 from ..products import PRODUCTS, Grade, Product
 
 ZONE = "zone"  # the field with the name of a district or a hexagon
+OUTSIDE = "Outside the districts"  # the name of the row for what lies in none
+STATUS = "status"  # a facility's field, with one of these
+HIT, POSSIBLY_HIT, UNKNOWN, NOT_HIT = STATUSES = ("Hit", "Possibly hit", "Not analysed", "Not hit")
+STATUS_COLOURS = dict(zip(STATUSES, ("#be003c", "#fff05a", "#bebebe", "#ffffff")))
+ROAD_COLOUR = "#e000e0"
 OTHER_GRADE = Grade("Other", "", affected=None)  # stands for any value that is not one of the product's
 
 
@@ -101,16 +106,17 @@ class Case:
 class Totals:
     product_name: str
     whole: Tally
-    zones: list[Tally]  # those that the map reaches, the worst hit first
-    outside: Tally | None  # what lies in no district
-    unreached: list[str]  # the names of the districts that the map does not reach
-    by_district: bool  # or else by hexagon
-    areas: list[Tally]  # pieces of the analysed area that lie far apart, the worst hit first
-    sizes: list[list[float]]  # of features without grades: the bounds of a class in square metres, and its count
-    cases: list[Case]
-    dates: dict[str, list[str]]  # the first and last date of the imagery from "before" and "after", if known
-    rejected: int
-    is_part: bool  # of a result that was filtered, selected from or cut to an extent
+    zones: list[Tally] = field(default_factory=list)  # those that the map reaches, the worst hit first
+    outside: Tally | None = None  # what lies in no district
+    unreached: list[str] = field(default_factory=list)  # the names of the districts that the map does not reach
+    by_district: bool = False  # or else by hexagon
+    areas: list[Tally] = field(default_factory=list)  # pieces of the map that lie far apart, the worst hit first
+    # Of features without grades: the bounds of each class of size in square metres, and its count.
+    sizes: list[list[float]] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
+    dates: dict[str, list[str]] = field(default_factory=dict)  # the first and the last, by "before" and "after"
+    rejected: int = 0
+    is_part: bool = False  # of a result that was filtered, selected from or cut to an extent
 
     @property
     def product(self) -> Product:

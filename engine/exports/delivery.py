@@ -15,10 +15,10 @@ from ...core.products import AREA
 from ...core.reviews import ID, IMAGE_DATE, METHOD, MODEL_GRADE, NOTE, QUEUE, REVIEW_TIME, REVIEWED, REVIEWER
 from ...core.summary import inventory
 from ...core.summary.phrases import Phrases
-from ...core.summary.totals import ZONE, Totals
+from ...core.summary.totals import STATUS, ZONE, Totals
 from ..raster.ground import DEGREES
 from ..summary.counting import Summary
-from ..summary.impact import HIT_BY, LENGTH, STATUS
+from ..summary.impact import HIT_BY, LENGTH
 from ..summary.survey import inner_points, only_where
 from ..summary.zones import likely_names
 from ..vector.layers import Layer

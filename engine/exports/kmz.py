@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 
 from ...core.model_card import AFTER
-from ..summary.impact import ROAD_COLOUR, STATUS_COLOURS
+from ...core.summary.totals import ROAD_COLOUR, STATUS_COLOURS
 from ..vector.layers import polygon_parts
 from .delivery import PHRASES, Delivery
 from .imagery import encoded, tile_bounds

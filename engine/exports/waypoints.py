@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from ..summary.impact import HIT, POSSIBLY_HIT
+from ...core.summary.totals import HIT, POSSIBLY_HIT
 from .delivery import PHRASES, Delivery
 from .markup import DECLARATION, text_element
 

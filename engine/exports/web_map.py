@@ -16,8 +16,8 @@ import shapely
 
 from ...core.jobs.common import RESOURCES
 from ...core.summary import totals as t
+from ...core.summary.totals import ROAD_COLOUR, STATUS_COLOURS
 from ..output.html_report import Html, tag
-from ..summary.impact import ROAD_COLOUR, STATUS_COLOURS
 from ..summary.survey import inner_points
 from .delivery import PHRASES, Column, Delivery
 from .imagery import TILE, Pyramid, encoded, to_world

@@ -81,7 +81,7 @@ def summarise(survey: Survey, options: CountingOptions, progress: Progress) -> S
         sums[t.PEOPLE.name] = affected_people(options.population, survey, zones, progress)
     progress.advance(0.9)
 
-    elsewhere = "Outside the districts" if options.districts else "Outside the map"
+    elsewhere = t.OUTSIDE if options.districts else "Outside the map"
     *tallies, outside = _tallies(survey, [*zones.names, elsewhere], sums, [*boxes, []])
     reached = (sums[t.ANALYSED.name] + sums["count"]) > 0
     sums[t.NOT_ANALYSED.name] = sums[t.NOT_ANALYSED.name] * reached  # A national file is not all this map's business.

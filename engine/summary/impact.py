@@ -11,15 +11,13 @@ from ...core.errors import InputError
 from ...core.progress import Progress
 from ...core.sources import file_name
 from ...core.summary import totals as t
+from ...core.summary.totals import HIT, POSSIBLY_HIT, STATUS, STATUSES, UNKNOWN
 from ..vector.layers import Layer, mended_rows, read_layer
 from ..vector.overlaps import dissolved
 from .survey import Survey, inner_points, only_where, require_crs
 from .zones import Zones
 
-HIT, POSSIBLY_HIT, NOT_ANALYSED, NOT_HIT = STATUSES = ("Hit", "Possibly hit", "Not analysed", "Not hit")
-STATUS_COLOURS = dict(zip(STATUSES, ("#be003c", "#fff05a", "#bebebe", "#ffffff")))
-ROAD_COLOUR = "#e000e0"
-STATUS, LENGTH, HIT_BY = "status", "length_m", "hit_by"
+LENGTH, HIT_BY = "length_m", "hit_by"
 _LEAST_OVERLAP_M2 = 1.0  # Neighbours that share a wall overlap by less.
 _POINT_TO_BUILDING_M = 15.0  # A facility's point is often beside its roof.
 
@@ -127,7 +125,7 @@ def hit_buildings(source: str, survey: Survey, zones: Zones, reach: float, progr
     hit = statuses == STATUSES.index(HIT)
     figures = {
         t.BUILDINGS_HIT.name: zones.add_up(places, hit),
-        t.BUILDINGS_UNSEEN.name: zones.add_up(places, statuses == STATUSES.index(NOT_ANALYSED)),
+        t.BUILDINGS_UNSEEN.name: zones.add_up(places, statuses == STATUSES.index(UNKNOWN)),
     }
     fields = {HIT_BY: causes[hit]} | _where(survey, zones, points[hit])
     return Impact(figures, {"buildings_hit": layer.take(hit).with_fields(fields)})
@@ -137,7 +135,7 @@ def facility_status(source: str, survey: Survey, zones: Zones, reach: float, pro
     layer, shapes = _read_assets(source, survey, progress)
     points = inner_points(shapes)
     (statuses, causes), places = _statuses(shapes, survey, reach), zones.locate(points)
-    counted = {t.FACILITIES_HIT: HIT, t.FACILITIES_UNSEEN: NOT_ANALYSED}
+    counted = {t.FACILITIES_HIT: HIT, t.FACILITIES_UNSEEN: UNKNOWN}
     counted |= {t.FACILITIES_MAYBE: POSSIBLY_HIT} if survey.grades else {}
     figures = {each.name: zones.add_up(places, statuses == STATUSES.index(name)) for each, name in counted.items()}
     fields = {STATUS: np.array(STATUSES, object)[statuses], HIT_BY: causes} | _where(survey, zones, points)

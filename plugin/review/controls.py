@@ -94,7 +94,7 @@ class Controls(QWidget):
         self.status = plain_label()
         self.save, self.report, self.more = (
             self._button(tr("Save")),
-            self._button(tr("Report…")),
+            self._button(tr("Deliver")),
             self._button(tr("More")),
         )
         self.more.setMenu(menu := QMenu(self))

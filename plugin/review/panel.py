@@ -16,6 +16,7 @@ from ...core.errors import AftermapError, InputError
 from ...core.products import PRODUCTS, Grade
 from ...processing_provider.results.layers import find_imagery, is_analysed_area, product_of
 from ...processing_provider.translation import tr
+from ..deliver.menu import DeliverMenu
 from ..engine_setup import ensure_engine
 from ..forms import Forms
 from ..widgets.notices import show_error
@@ -73,7 +74,6 @@ class ReviewPanel(QgsDockWidget):
             (controls.take_back.clicked, partial(self._revise, self.revisions.take_back)),
             (controls.comparison.update_result.clicked, partial(self._revise, self.revisions.update)),
             (controls.save.clicked, ReviewSession.save),
-            (controls.report.clicked, lambda session: forms.report(session.layer)),
             (controls.merge.triggered, lambda session: forms.merge(session.layer)),
             (controls.train.triggered, lambda session: forms.train(session.layer, session.product)),
         ]
@@ -81,6 +81,7 @@ class ReviewPanel(QgsDockWidget):
             signal.connect(lambda *_, action=action: self._act(action))
         controls.graded.connect(lambda grade: self._act(partial(self._confirm, grade=grade)))
         controls.note.editingFinished.connect(self._keep_note)
+        controls.report.setMenu(DeliverMenu(forms, controls.result.currentLayer, controls))
         controls.cancel.clicked.connect(self.revisions.cancel)
         controls.rename.triggered.connect(self._ask_name)
         controls.by_hand.aboutToShow.connect(self._list_footprints)

@@ -29,6 +29,8 @@ def as_processing_errors() -> Iterator[None]:
 
 
 class BaseAlgorithm(QgsProcessingAlgorithm):
+    _refusal: AftermapError | None
+
     def createInstance(self) -> BaseAlgorithm:
         return type(self)()
 
@@ -36,12 +38,15 @@ class BaseAlgorithm(QgsProcessingAlgorithm):
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         """Call `_prepare`, and keep its error for the run: raised here, it would lose its words in `processing.run`."""
-        self._refusal: AftermapError | None = None
         try:
-            self._prepare(parameters, context)
+            self.prepare_or_raise(parameters, context)
         except AftermapError as error:
             self._refusal = error
         return True
+
+    def prepare_or_raise(self, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
+        self._refusal = None
+        self._prepare(parameters, context)
 
     def _prepare(self, parameters: dict[str, Any], context: QgsProcessingContext) -> None:
         """Read, on the main thread, whatever the run needs from layers."""

@@ -175,6 +175,7 @@ class JobAlgorithm(BaseAlgorithm):
         values |= {name: str(place) for name, place in (written | drafts).items()}
         result = WORKERS.run({"job": self.job.name, "options": values, "scratch": str(scratch)}, steps)
 
+        self.answer = result  # For an algorithm that runs this one, and needs more than its outputs.
         outputs: dict[str, Any] = {name: str(place) for name, place in written.items() if place.path.exists()}
         if feedback.inherits("QgsProcessingBatchFeedback"):
             # QGIS's batch dialog raises a TypeError when it is handed a web page. The file is still there.

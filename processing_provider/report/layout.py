@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from qgis.core import (
     Qgis,
@@ -15,36 +18,40 @@ from qgis.core import (
     QgsLayoutItemLegend,
     QgsLayoutItemManualTable,
     QgsLayoutItemMap,
+    QgsLayoutItemMapGrid,
     QgsLayoutItemScaleBar,
     QgsLayoutUtils,
-    QgsLegendRenderer,
-    QgsLegendStyle,
     QgsPrintLayout,
     QgsProject,
     QgsRasterLayer,
     QgsReadWriteContext,
     QgsReferencedRectangle,
+    QgsScaleBarSettings,
     QgsTableCell,
     QgsTextFormat,
     QgsTextRenderer,
+    QgsVectorLayer,
 )
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QRectF, QSizeF, Qt
+from qgis.PyQt.QtCore import QRectF, Qt
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
-from ...core.errors import InputError, OutputError
+from ...core.errors import InputError
 from ...core.jobs.common import RESOURCES
 from ..results.wording import number, warning_lines
 from ..translation import tr
-from .map_image import DPI, district_layer, result_layer, unseen_layer
-from .text import table_rows
-from .totals import Totals
+from .document import DPI, LEFT, RIGHT, SHADE, Document
+from .frames import centre_in_degrees, round_step
+from .georeference import PlacedMap
+from .map_image import Key, key_layer
 
 TEMPLATE = RESOURCES / "layouts" / "situation_report.qpt"
 # A project's own copy of the template. Not translated, so that a project works in any language.
 LAYOUT_NAME = "Aftermap situation report"
-_LEAST_ROW_MM = 4.5
+PLACEHOLDERS = ("figures", "chart", "locator")  # the IDs of items over which these are drawn
+GRID = "Degrees"  # the name of the map's grid whose spacing is fitted
+_LEAST_ROW_MM, _DEGREE_M = 4.5, 111_000
 _WARNING_MARGIN, _MOST_WARNINGS = 1.5, 6
 
 
@@ -119,92 +126,131 @@ def _add_warnings(layout: QgsPrintLayout, main_map: QgsLayoutItemMap, warnings: 
         north.attemptMoveBy(0, taken)
 
 
-def map_millimetres(template: QDomDocument, project: QgsProject, warnings: list[str]) -> QSizeF:
-    with _opened(template, project, warnings) as (layout, main_map):
-        return (
-            layout.renderContext()
-            .measurementConverter()
-            .convert(main_map.sizeWithUnits(), Qgis.LayoutUnit.Millimeters)
-            .toQSizeF()
-        )
+class MapContents(NamedTuple):
+    picture: Path  # with a world file
+    frame: QgsReferencedRectangle
+    keys: list[Key]
+    variables: dict[str, str]
+    table: list[list[str]]  # for the item `totals`, if the layout has one
+    is_overview: bool  # Only then are the layout's other pages printed.
 
 
-def export_report(
-    template: QDomDocument,
-    project: QgsProject,
-    picture: Path,
-    frame: QgsReferencedRectangle,
-    totals: Totals,
-    texts: dict[str, str],
-    warnings: list[str],
-    output: Path,
+class Template:
+    """A layout to print once for each map. `areas` are the places of its map and its placeholders, in millimetres."""
+
+    def __init__(self, document: QDomDocument, project: QgsProject, warnings: list[str]) -> None:
+        self._open = partial(_opened, document, project, warnings)
+        with self._open() as (layout, main_map):
+            items = {name: layout.itemById(name) for name in ("map", *PLACEHOLDERS)}
+            page = layout.pageCollection().page(main_map.page())
+            self.areas = {
+                name: _in_millimetres(layout, item.mapRectToScene(item.rect()).translated(-page.pos()))
+                for name, item in items.items()
+                if item is not None and item.page() == main_map.page()
+            }
+
+    def print(self, document: Document, contents: MapContents, decorate: Callable[[], None]) -> PlacedMap:
+        """Add the layout's pages to a document. `decorate` fills the placeholders, on the map's page."""
+        options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
+        options.skipCrsValidation = True
+        drawn, keys = QgsRasterLayer(str(contents.picture), "", "gdal", options), [*map(key_layer, contents.keys)]
+        drawn.setCrs(contents.frame.crs())
+        try:
+            with self._open() as (layout, main_map):
+                _fill(layout, main_map, contents, drawn, keys)
+                layout.renderContext().setDpi(DPI)
+                layout.renderContext().setTextRenderFormat(Qgis.TextRenderFormat.AlwaysText)
+                pages = layout.pageCollection()
+                for index in range(pages.pageCount()) if contents.is_overview else [main_map.page()]:
+                    document.add_page(_in_millimetres(layout, pages.page(index).rect()).size())
+                    QgsLayoutExporter(layout).renderPage(document.painter, index)
+                    if index == main_map.page():
+                        decorate()
+                        placed = PlacedMap(document.pages, self.areas["map"], contents.frame)
+                return placed
+        finally:
+            sip.delete(drawn)  # Windows cannot remove the picture while it is open.
+
+
+def _in_millimetres(layout: QgsPrintLayout, area: QRectF) -> QRectF:
+    scale = layout.convertFromLayoutUnits(1.0, Qgis.LayoutUnit.Millimeters).length()
+    return QRectF(area.topLeft() * scale, area.size() * scale)
+
+
+def _fill(
+    layout: QgsPrintLayout,
+    main_map: QgsLayoutItemMap,
+    contents: MapContents,
+    drawn: QgsRasterLayer,
+    keys: list[QgsVectorLayer],
 ) -> None:
-    options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
-    options.skipCrsValidation = True
-    drawn = QgsRasterLayer(str(picture), "", "gdal", options)
-    drawn.setCrs(frame.crs())
-    keys = [result_layer(totals.product, totals.grades), unseen_layer()]
-    keys += [district_layer()] if totals.districts else []
-    try:
-        with _opened(template, project, warnings) as (layout, main_map):
-            for name, text in texts.items():
-                QgsExpressionContextUtils.setLayoutVariable(layout, name, text)
-            main_map.setFollowVisibilityPreset(False)
-            main_map.setKeepLayerSet(True)
-            main_map.setLayers([drawn])
-            main_map.setCrs(frame.crs())
-            main_map.zoomToExtent(frame)
-            if isinstance(legend := layout.itemById("legend"), QgsLayoutItemLegend):
-                legend.setAutoUpdateModel(False)
-                legend.model().rootGroup().clear()
-                nodes = [legend.model().rootGroup().addLayer(layer) for layer in keys]
-                if totals.grades:
-                    QgsLegendRenderer.setNodeLegendStyle(nodes[0], QgsLegendStyle.Style.Hidden)
-            table = layout.itemById("totals")
-            if isinstance(table, QgsLayoutFrame) and isinstance(table.multiFrame(), QgsLayoutItemManualTable):
-                table.setExcludeFromExports(not totals.districts)
-                _fill_table(table, totals)
-            if isinstance(scale := layout.itemById("scale"), QgsLayoutItemScaleBar) and frame.width() > 10_000:
-                scale.setUnits(Qgis.DistanceUnit.Kilometers)
-                scale.setUnitLabel(tr("km"))
-            _write_pdf(layout, output)
-    finally:
-        sip.delete(drawn)  # Windows cannot remove the picture while it is open.
+    frame = contents.frame
+    for name, text in contents.variables.items():
+        QgsExpressionContextUtils.setLayoutVariable(layout, name, text)
+    main_map.setFollowVisibilityPreset(False)
+    main_map.setKeepLayerSet(True)
+    main_map.setLayers([drawn])
+    main_map.setCrs(frame.crs())
+    main_map.zoomToExtent(frame)
+    for grid in (each for each in main_map.grids().asList() if each.name() == GRID):
+        _fit_grid(grid, frame)
+    if isinstance(legend := layout.itemById("legend"), QgsLayoutItemLegend):
+        legend.setAutoUpdateModel(False)
+        legend.model().rootGroup().clear()
+        for layer in keys:
+            legend.model().rootGroup().addLayer(layer)
+    table = layout.itemById("totals")
+    if isinstance(table, QgsLayoutFrame) and isinstance(table.multiFrame(), QgsLayoutItemManualTable):
+        table.setExcludeFromExports(not contents.table)
+        if contents.table:
+            _fill_table(table, contents.table)
+    if isinstance(scale := layout.itemById("scale"), QgsLayoutItemScaleBar):
+        _fit_scale_bar(scale, frame)
 
 
-def _fill_table(frame: QgsLayoutFrame, totals: Totals) -> None:
-    """Fill the table, merging districts until it fits: QGIS drops the rows that overflow a frame."""
-    table, room = frame.multiFrame(), frame.rect()
-    for most_districts in range(min(len(totals.districts), int(room.height() / _LEAST_ROW_MM)), -1, -1):
-        rows = table_rows(totals, most_districts)
-        columns = len(rows[0])
-        width = (room.width() - table.gridStrokeWidth()) / (columns + 1.5)
-        padding = 2 * table.cellMargin() + table.gridStrokeWidth()
-        table.setTableContents(
+def _fit_grid(grid: QgsLayoutItemMapGrid, frame: QgsReferencedRectangle) -> None:
+    across = math.cos(math.radians(centre_in_degrees(frame, frame.crs()).y()))
+    steps = round_step(frame.width() / 3 / _DEGREE_M / across), round_step(frame.height() / 2.5 / _DEGREE_M)
+    grid.setIntervalX(steps[0])
+    grid.setIntervalY(steps[1])
+    grid.setAnnotationPrecision(max(0, -math.floor(math.log10(min(steps)) + 1e-9)))
+
+
+def _fit_scale_bar(scale: QgsLayoutItemScaleBar, frame: QgsReferencedRectangle) -> None:
+    """Measure in the map's own metres. With the project's ellipsoid, QGIS can fail to draw the bar at all."""
+    segments = scale.numberOfSegments() + bool(scale.numberOfSegmentsLeft())
+    metres = round_step(frame.width() / 4 / max(segments, 1))
+    scale.setUnits(Qgis.DistanceUnit.Unknown)
+    scale.setSegmentSizeMode(QgsScaleBarSettings.SegmentSizeMode.SegmentSizeFixed)
+    scale.setMapUnitsPerScaleBarUnit(1000 if metres >= 1000 else 1)
+    scale.setUnitLabel(tr("km") if metres >= 1000 else tr("m"))
+    scale.setUnitsPerSegment(metres)
+
+
+def _fill_table(frame: QgsLayoutFrame, table: list[list[str]]) -> None:
+    """Fill the frame with the rows that fit, since QGIS drops those that overflow. A later page has them all."""
+    contents, room, columns = frame.multiFrame(), frame.rect(), len(table[0])
+    width = (room.width() - contents.gridStrokeWidth()) / (columns + 1.5)
+    padding = 2 * contents.cellMargin() + contents.gridStrokeWidth()
+    for count in range(min(len(table), int(room.height() / _LEAST_ROW_MM)), 1, -1):
+        rows = (
+            table
+            if count == len(table)
+            else [*table[: count - 1], [tr("More on the next page"), *[""] * (columns - 1)]]
+        )
+        contents.setTableContents(
             [[_cell(text, row, column) for column, text in enumerate(texts)] for row, texts in enumerate(rows)]
         )
-        table.setRowHeights([0.0] * len(rows))
-        table.setColumnWidths([2.5 * width - padding, *[width - padding] * (columns - 1)])
+        contents.setRowHeights([0.0] * len(rows))
+        contents.setColumnWidths([2.5 * width - padding, *[width - padding] * (columns - 1)])
         frame.attemptSetSceneRect(frame.mapRectToScene(room))
-        if table.totalSize().height() <= room.height() + 0.01:
+        if contents.totalSize().height() <= room.height() + 0.01:
             break
 
 
 def _cell(text: str, row: int, column: int) -> QgsTableCell:
     cell = QgsTableCell(text)
-    cell.setHorizontalAlignment(Qt.AlignmentFlag.AlignRight if column else Qt.AlignmentFlag.AlignLeft)
+    cell.setHorizontalAlignment(RIGHT if column else LEFT)
     if row == 0:
-        cell.setBackgroundColor(QColor("#e4e8ec"))
+        cell.setBackgroundColor(QColor(SHADE))
     return cell
-
-
-def _write_pdf(layout: QgsPrintLayout, output: Path) -> None:
-    settings = QgsLayoutExporter.PdfExportSettings()
-    settings.dpi = DPI
-    settings.textRenderFormat = Qgis.TextRenderFormat.AlwaysText
-    settings.appendGeoreference = False
-    settings.exportMetadata = False  # It would give away the project's author.
-    status = QgsLayoutExporter(layout).exportToPdf(str(output), settings)
-    # Qt does not notice a full disk.
-    if status != QgsLayoutExporter.ExportResult.Success or not output.read_bytes().rstrip().endswith(b"%%EOF"):
-        raise OutputError(tr("The report cannot be written; free some space on the drive of the temporary folder."))

@@ -1,120 +1,189 @@
-"""Draws the map of a situation report to a picture, in the background, so that the layout has little left to do."""
+"""Draws a briefing's maps to pictures, in the background, so that the main thread has little left to do."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from qgis.core import (
     Qgis,
+    QgsApplication,
+    QgsCategorizedSymbolRenderer,
     QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
     QgsFeature,
+    QgsFeedback,
     QgsFillSymbol,
     QgsGeometry,
     QgsLinePatternFillSymbolLayer,
+    QgsLineSymbol,
     QgsMapLayer,
     QgsMapRendererCustomPainterJob,
     QgsMapSettings,
     QgsMapSettingsUtils,
+    QgsMarkerSymbol,
     QgsPalLayerSettings,
-    QgsRectangle,
+    QgsReferencedRectangle,
+    QgsRendererCategory,
     QgsSingleSymbolRenderer,
+    QgsSymbol,
     QgsTextFormat,
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
 )
-from qgis.PyQt.QtCore import QSize, QSizeF
+from qgis.PyQt.QtCore import QSizeF
 from qgis.PyQt.QtGui import QColor, QImage, QPainter
 
-from ...core.errors import OutputError
-from ...core.products import Grade, Product
-from ..results.styling import apply_style
-from ..results.wording import grade_name
-from ..translation import tr
-from .ground import Ground
-
-DPI = 200
-Shapes = Iterable[tuple[QgsGeometry, str]]
+from ...core.errors import Cancelled
+from ...core.products import Product
+from ...core.summary.totals import OTHER_GRADE
+from .document import DOTS_A_MM, DPI
 
 
-def result_layer(product: Product, grades: list[Grade | None], shapes: Shapes = ()) -> QgsVectorLayer:
-    """Make a styled layer of shapes with their grades. Without shapes, this and the next two serve the legend."""
-    layer = _layer(tr(product.wording.singular), product.grade_field or "name", shapes)
-    apply_style(layer, product.name)
-    if product.grades:
-        renderer = layer.renderer()
-        for index, grade in reversed([*enumerate(product.grade_named(each.value()) for each in renderer.categories())]):
-            if grade in grades:
-                renderer.updateCategoryLabel(index, grade_name(grade))
-            else:
-                renderer.deleteCategory(index)
+class Key(NamedTuple):
+    """One entry of the legend."""
+
+    label: str
+    symbol: QgsSymbol
+
+
+def feature_symbol(colour: str, is_flagged: bool, opacity: int = 150) -> QgsFillSymbol:
+    fill = QColor(colour)
+    fill.setAlpha(opacity if is_flagged else 25)
+    symbol = QgsFillSymbol.createSimple({"outline_color": colour, "outline_width": "0.35" if is_flagged else "0.15"})
+    symbol.setColor(fill)
+    return symbol
+
+
+def style_result(layer: QgsVectorLayer, product: Product) -> QgsVectorLayer:
+    """Colour a result by grade, whatever its case and spacing, with the worst on top."""
+    if not product.grades:
+        return styled(layer, feature_symbol(product.colour, True, 70))
+    categories = []
+    for height, grade in enumerate([OTHER_GRADE, *reversed(product.grades)]):
+        symbol = feature_symbol(grade.colour, grade.flagged and grade is not OTHER_GRADE)
+        symbol.symbolLayer(0).setRenderingPass(height)
+        categories.append(QgsRendererCategory(grade.name.lower() if height else "", symbol, grade.name))
+    spelling = f"lower(trim(regexp_replace(\"{product.grade_field}\", '\\\\s+', ' ')))"
+    renderer = QgsCategorizedSymbolRenderer(spelling, categories)
+    renderer.setUsingSymbolLevels(True)
+    layer.setRenderer(renderer)
     return layer
 
 
-def unseen_layer(shapes: Shapes = ()) -> QgsVectorLayer:
-    layer = _layer(tr("Ground not analysed"), "name", shapes)
+def unseen_symbol() -> QgsFillSymbol:
     symbol = QgsFillSymbol.createSimple(
         {"color": "255,255,255,130", "outline_color": "#555555", "outline_width": "0.2"}
     )
     hatch = QgsLinePatternFillSymbolLayer()
     hatch.setLineAngle(135)
     hatch.setDistance(2)
-    hatch.setColor(QColor("#777777"))
+    hatch.setLineWidth(0.12)
+    hatch.setColor(QColor("#888888"))
     symbol.appendSymbolLayer(hatch)
-    layer.setRenderer(QgsSingleSymbolRenderer(symbol))
-    return layer
+    return symbol
 
 
-def district_layer(shapes: Shapes = ()) -> QgsVectorLayer:
-    layer = _layer(tr("District"), "name", shapes)
-    symbol = QgsFillSymbol.createSimple({"style": "no", "outline_color": "white", "outline_width": "0.9"})
+def border_symbol(colour: str = "#222222", width: float = 0.35) -> QgsFillSymbol:
+    """Return a line with white edges, which shows on any imagery."""
+    symbol = QgsFillSymbol.createSimple({"style": "no", "outline_color": "white", "outline_width": str(width + 0.45)})
     line = symbol.symbolLayer(0).clone()
-    line.setStrokeColor(QColor("#222222"))
-    line.setStrokeWidth(0.35)
+    line.setStrokeColor(QColor(colour))
+    line.setStrokeWidth(width)
     symbol.appendSymbolLayer(line)
-    layer.setRenderer(QgsSingleSymbolRenderer(symbol))
-    lettering = QgsTextFormat()
-    lettering.setSize(8)
-    lettering.buffer().setEnabled(True)
-    labels = QgsPalLayerSettings()
-    labels.fieldName = "name"
-    labels.placement = Qgis.LabelPlacement.Horizontal
-    labels.setFormat(lettering)
-    layer.setLabeling(QgsVectorLayerSimpleLabeling(labels))
-    layer.setLabelsEnabled(True)
+    return symbol
+
+
+def line_symbol(colour: str) -> QgsLineSymbol:
+    return QgsLineSymbol.createSimple({"line_color": colour, "line_width": "1.1", "capstyle": "round"})
+
+
+def pin_symbol(colour: str) -> QgsMarkerSymbol:
+    return QgsMarkerSymbol.createSimple(
+        {"color": colour, "outline_color": "black", "outline_width": "0.4", "size": "2.6"}
+    )
+
+
+def styled(layer: QgsVectorLayer, symbol: QgsSymbol, label_field: str = "", outside: bool = False) -> QgsVectorLayer:
+    """Give a layer one symbol, and labels from a field if one is named."""
+    layer.setRenderer(QgsSingleSymbolRenderer(symbol.clone()))
+    if label_field:
+        lettering, labels = QgsTextFormat(), QgsPalLayerSettings()
+        lettering.setSize(8)
+        lettering.buffer().setEnabled(True)
+        labels.fieldName = label_field
+        labels.placement = Qgis.LabelPlacement.OutsidePolygons if outside else Qgis.LabelPlacement.Horizontal
+        labels.dist = 1.5
+        labels.setFormat(lettering)
+        layer.setLabeling(QgsVectorLayerSimpleLabeling(labels))
+        layer.setLabelsEnabled(True)
     return layer
 
 
-def _layer(name: str, field: str, shapes: Shapes) -> QgsVectorLayer:
+def shapes_layer(
+    shapes: Iterable[tuple[QgsGeometry, str]], crs: QgsCoordinateReferenceSystem, kind: str = "MultiPolygon"
+) -> QgsVectorLayer:
+    """Make a layer of shapes, with their texts in the field `name`."""
     options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
     options.skipCrsValidation = True
-    layer = QgsVectorLayer(f"MultiPolygon?field={field}:string", name, "memory", options)
-    layer.setCrs(QgsCoordinateReferenceSystem())  # Drawn as it is: the shapes are in the map's CRS.
-    provider = layer.dataProvider()
+    layer = QgsVectorLayer(f"{kind}?field=name:string", "", "memory", options)
+    layer.setCrs(crs)
     for shape, text in shapes:
         feature = QgsFeature()
         feature.setGeometry(shape)
         feature.setAttributes([text])
-        provider.addFeature(feature)
+        layer.dataProvider().addFeature(feature)
     layer.updateExtents()
     return layer
 
 
-def draw_map(layers: list[QgsMapLayer], ground: Ground, frame: QgsRectangle, millimetres: QSizeF, path: Path) -> None:
-    """Draw layers, the top one first, to a picture with a world file."""
-    settings = QgsMapSettings()
-    settings.setLayers(layers)
-    settings.setDestinationCrs(ground.crs)
-    settings.setTransformContext(ground.transforms)
-    settings.setOutputDpi(DPI)
-    settings.setOutputSize(QSize(round(millimetres.width() * DPI / 25.4), round(millimetres.height() * DPI / 25.4)))
-    settings.setExtent(frame)
-    picture = QImage(settings.outputSize(), QImage.Format.Format_RGB32)
-    picture.setDotsPerMeterX(round(DPI / 0.0254))
-    picture.setDotsPerMeterY(round(DPI / 0.0254))
-    painter = QPainter(picture)
-    QgsMapRendererCustomPainterJob(settings, painter).renderSynchronously()
-    painter.end()
-    if not picture.save(str(path)):
-        raise OutputError(tr("{path} cannot be written; free some space.").format(path=path))
-    path.with_suffix(".wld").write_text(QgsMapSettingsUtils.worldFileContent(settings), encoding="utf-8")
+def key_layer(key: Key) -> QgsVectorLayer:
+    """Make an empty layer that shows in a legend as one key."""
+    kind = {Qgis.SymbolType.Marker: "Point", Qgis.SymbolType.Line: "LineString"}.get(key.symbol.type(), "Polygon")
+    layer = styled(shapes_layer([], QgsCoordinateReferenceSystem(), kind), key.symbol)
+    layer.setName(key.label)
+    return layer
+
+
+def countries() -> QgsVectorLayer:
+    """Open the map of the world that comes with QGIS."""
+    options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
+    options.forceReadOnly = True
+    path = Path(QgsApplication.pkgDataPath(), "resources", "data", "world_map.gpkg")
+    land = QgsFillSymbol.createSimple({"color": "#f4f1ea", "outline_color": "#999999", "outline_width": "0.15"})
+    return styled(QgsVectorLayer(f"{path}|layername=countries", "", "ogr", options), land, "NAME")
+
+
+class Easel(NamedTuple):
+    transforms: QgsCoordinateTransformContext
+    feedback: QgsFeedback
+
+    def draw(
+        self,
+        layers: Iterable[QgsMapLayer | None],
+        frame: QgsReferencedRectangle,
+        paper: QSizeF,
+        background: str = "white",
+    ) -> tuple[QImage, str]:
+        """Draw layers, the top one first. Return the picture, and the text of its world file."""
+        if self.feedback.isCanceled():
+            raise Cancelled
+        settings = QgsMapSettings()
+        settings.setLayers([each for each in layers if each is not None])
+        settings.setDestinationCrs(frame.crs())
+        settings.setTransformContext(self.transforms)
+        settings.setBackgroundColor(QColor(background))
+        settings.setOutputDpi(DPI)
+        settings.setOutputSize((paper * DOTS_A_MM).toSize())
+        settings.setExtent(frame)
+        labelling = settings.labelingEngineSettings()
+        labelling.setFlag(Qgis.LabelingFlag.UsePartialCandidates, False)
+        settings.setLabelingEngineSettings(labelling)
+        picture = QImage(settings.outputSize(), QImage.Format.Format_RGB32)
+        picture.setDotsPerMeterX(round(1000 * DOTS_A_MM))
+        picture.setDotsPerMeterY(round(1000 * DOTS_A_MM))
+        painter = QPainter(picture)
+        QgsMapRendererCustomPainterJob(settings, painter).renderSynchronously()
+        painter.end()
+        return picture, QgsMapSettingsUtils.worldFileContent(settings)

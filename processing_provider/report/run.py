@@ -1,39 +1,67 @@
-"""One situation report, from its parameters to its PDF."""
+"""One situation report, from its parameters to its PDF. The engine counts; this draws what it counted."""
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     QgsFeatureRequest,
-    QgsGeometry,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSource,
     QgsProcessingFeedback,
+    QgsProcessingMultiStepFeedback,
+    QgsProcessingUtils,
     QgsProject,
     QgsRasterLayer,
-    QgsReferencedRectangle,
     QgsVectorLayer,
-    QgsVectorLayerFeatureSource,
 )
 from qgis.PyQt.QtXml import QDomDocument
 
+from ...core.destinations import writing
 from ...core.errors import Cancelled, InputError, OutputError
+from ...core.jobs.deliver import SUMMARISE
+from ...core.model_card import AFTER, BEFORE
 from ...core.outputs.placing import Output, place_outputs
 from ...core.outputs.rule import Destination
+from ...core.summary import totals as t
+from ...core.summary.totals import Totals
 from ..algorithms.inputs import read_polygons
+from ..algorithms.job_algorithm import JobAlgorithm
 from ..main_thread import MainThread
-from ..results.layers import find_analysed_area, find_imagery, grade_of, product_of, provenance_of
+from ..results.layers import find_analysed_area, find_imagery, product_of, provenance_of, sampled
+from ..results.sample import SAMPLE_FIELD, Estimate, estimate_affected
 from ..translation import tr
-from .ground import Ground, box_around, frame_around
-from .layout import LAYOUT_NAME, TEMPLATE, as_template, export_report, map_millimetres, read_template
-from .map_image import district_layer, draw_map, result_layer, unseen_layer
-from .text import report_texts
-from .totals import count_result
+from .georeference import can_georeference, georeference
+from .layout import LAYOUT_NAME, TEMPLATE, Template, as_template, read_template
+from .map_image import Easel
+from .maps import Maps, Sources
+from .printing import print_briefing
+from .text import Briefing
 
 Parameters = dict[str, Any]
+COUNTED_WITH = ("DISTRICTS", "DISTRICT_NAME", "ROADS", "BUILDINGS", "FACILITIES", "POPULATION", "REACH")
+
+
+class _Count:
+    """A run of "Summarise a result", prepared on the main thread."""
+
+    def __init__(self, parameters: Parameters, context: QgsProcessingContext) -> None:
+        # In QGIS's own temporary folder: it keeps a GeoPackage open, and Windows cannot then delete that.
+        self._parameters = parameters | {"OUTPUT": QgsProcessingUtils.generateTempFilename("totals.gpkg")}
+        self._algorithm = JobAlgorithm(SUMMARISE)
+        self._algorithm.initAlgorithm()
+        self._algorithm.prepare_or_raise(self._parameters, context)
+
+    def run(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> tuple[Totals, Parameters]:
+        """Return the totals, and the algorithm's outputs with its `warnings`."""
+        outputs = self._algorithm.processAlgorithm(self._parameters, context, feedback)
+        if feedback.isCanceled():
+            raise Cancelled
+        answer = self._algorithm.answer
+        return Totals.from_json(answer["totals"]), outputs | {"warnings": answer["warnings"]}
 
 
 class ReportRun:
@@ -45,84 +73,88 @@ class ReportRun:
     def __init__(
         self, algorithm: QgsProcessingAlgorithm, parameters: Parameters, context: QgsProcessingContext
     ) -> None:
+        def read(reader: Any, name: str) -> Any:
+            return reader(parameters, name, context)
+
         self._main_thread = MainThread()
-        self._project = context.project() or QgsProject()
-        result = algorithm.parameterAsVectorLayer(parameters, "INPUT", context)
-        product = product_of(result)
-        if product is None:
+        project = self._project = context.project() or QgsProject()
+        result, previous = (read(algorithm.parameterAsVectorLayer, name) for name in ("INPUT", "PREVIOUS"))
+        if (product := product_of(result)) is None:
             raise InputError(tr("The result is not a layer that Aftermap mapped; choose one."))
-        _require_crs(result)
-        self._product, self._result = product, QgsVectorLayerFeatureSource(result)
-        self._record, self._filtered = provenance_of(result), bool(result.subsetString())
-        self._area = parameters.get("ANALYSED_AREA") or _area_beside(result, self._project)  # Kept for its source.
-        self._analysed = _polygons(algorithm, {"ANALYSED_AREA": self._area}, "ANALYSED_AREA", context)
-        self._districts = _polygons(algorithm, parameters, "DISTRICTS", context)
-        self._name_field = algorithm.parameterAsString(parameters, "DISTRICT_NAME", context) if self._districts else ""
-        if self._districts and self._name_field and self._districts.fields().lookupField(self._name_field) < 0:
-            raise InputError(tr("The districts have no field {name}; choose another.").format(name=self._name_field))
-        imagery = algorithm.parameterAsRasterLayer(parameters, "IMAGERY", context)
-        imagery = imagery or find_imagery(result, self._project, "after")
-        self._imagery: QgsRasterLayer | None = imagery.clone() if imagery else None
-        self._title = algorithm.parameterAsString(parameters, "TITLE", context)
-        dates = [find_imagery(result, self._project, "before"), imagery]
-        self._credit = algorithm.parameterAsString(parameters, "CREDIT", context) or _credit(dates, self._project)
-        self._template = _chosen_template(
-            algorithm.parameterAsFile(parameters, "TEMPLATE", context),
-            algorithm.parameterAsString(parameters, "LAYOUT", context),
-            self._project,
+        if not (result.crs().isValid() and result.crs().ellipsoidAcronym()):
+            raise InputError(
+                tr("{layer} has no CRS on the Earth; assign one to the layer.").format(layer=result.name())
+            )
+        if parameters.get("PREVIOUS") and product_of(previous) is not product:
+            raise InputError(tr("The last version is not a result of the same kind; choose another layer."))
+        self._product, self._record = product, provenance_of(result)
+        area = {"ANALYSED_AREA": parameters.get("ANALYSED_AREA") or _area_beside(result, project)}
+        shared = {name: parameters[name] for name in COUNTED_WITH if name in parameters}
+        self._count = _Count(shared | area | {"INPUT": result}, context)
+        self._previous = _Count(shared | {"INPUT": previous}, context) if previous is not None else None
+
+        imagery = {BEFORE: "BEFORE", AFTER: "IMAGERY"}
+        dates = {side: read(algorithm.parameterAsRasterLayer, name) for side, name in imagery.items()}
+        dates = {
+            side: found for side, given in dates.items() if (found := given or find_imagery(result, project, side))
+        }
+        self._credit = read(algorithm.parameterAsString, "CREDIT") or _credit(list(dates.values()), project)
+        shown = {
+            side: each.clone() for side, each in dates.items() if read(algorithm.parameterAsBoolean, "WITH_IMAGERY")
+        }
+        features = QgsProcessingFeatureSource(result, context)
+        features.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
+        analysed = read_polygons(algorithm, area, "ANALYSED_AREA", context)
+        self._sources = Sources(features, analysed, shown if AFTER in shown else {}, shown.get(AFTER))
+        self._event, self._version = (
+            read(algorithm.parameterAsString, "TITLE"),
+            read(algorithm.parameterAsInt, "VERSION"),
         )
-        self._millimetres = map_millimetres(self._template, self._project, self._record.warnings)
-        path = Path(algorithm.parameterAsFileOutput(parameters, "OUTPUT", context)).absolute()
+        self._district_pages = read(algorithm.parameterAsInt, "DISTRICT_PAGES")
+        files = read(algorithm.parameterAsFile, "TEMPLATE"), read(algorithm.parameterAsString, "LAYOUT")
+        self._template = _chosen_template(*files, project)
+        path = Path(read(algorithm.parameterAsFileOutput, "OUTPUT")).absolute()
         if path.suffix.lower() != ".pdf":
             raise OutputError(tr("The report is written as a PDF; end its name in .pdf."))
-        overwrite = algorithm.parameterAsBoolean(parameters, "OVERWRITE", context)
+        overwrite = read(algorithm.parameterAsBoolean, "OVERWRITE")
         self._output = Destination(path, kind=algorithm.name(), overwrite=overwrite).reserved()
 
-    def write(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback, picture: Path) -> Parameters:
-        ground = Ground.for_area(self._analysed, context.transformContext(), feedback)
-        analysed = ground.union(self._analysed)
-        features = list(ground.features(self._result))
-        graded = [(feature, grade_of(feature, self._product)) for feature in features]
-        # Footprints far beyond the imagery are counted, but must not shrink the map.
-        found = [feature for feature, grade in graded if not grade or grade.analysed]
-        if found and not any(analysed.boundingBoxIntersects(feature.geometry()) for feature in found):
-            raise InputError(tr("The result lies outside the analysed area; choose the layer that was made with it."))
-        shape = self._millimetres.width() / self._millimetres.height()
-        frame = frame_around(box_around(analysed.boundingBox(), found), shape)
-        reach = box_around(frame, features)
-        districts = ground.districts(self._districts, self._name_field, reach) if self._districts else []
-        totals = count_result(self._product, features, ground, analysed, frame, districts)
-        feedback.setProgress(40)
+    def _estimate(self) -> Estimate | None:
+        source = self._sources.result
+        if not self._product.wording.estimate or source.fields().lookupField(SAMPLE_FIELD) < 0:
+            return None
+        rows = source.getFeatures(QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry))
+        return estimate_affected(filter(None, (sampled(each, self._product) for each in rows)))
 
-        shapes = ((feature.geometry(), grade.name if grade else "") for feature, grade in graded)
-        page = QgsGeometry.fromRect(frame.buffered(frame.width() / 100))
-        layers = [
-            district_layer((district.shape, district.name) for district in districts),
-            result_layer(self._product, totals.grades, shapes),
-            unseen_layer([(page.difference(analysed), "")]),
-        ]
-        draw_map(layers + ([self._imagery] if self._imagery else []), ground, frame, self._millimetres, picture)
-        feedback.setProgress(80)
-        if feedback.isCanceled():
-            raise Cancelled
-
-        texts = report_texts(totals, self._title, self._credit, self._record, self._filtered)
-        placed = QgsReferencedRectangle(frame, ground.crs)
-        draft = picture.with_name("report.pdf")
-        contents = picture, placed, totals, texts, self._record.warnings
-        self._main_thread.call(lambda: export_report(self._template, self._project, *contents, draft), feedback)
+    def write(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path) -> Parameters:
+        steps, estimate = QgsProcessingMultiStepFeedback(3, feedback), self._estimate()
+        totals, outputs = self._count.run(context, steps)
+        steps.setCurrentStep(1)
+        if self._previous:
+            feedback.pushInfo(tr("The last version:"))
+        previous = self._previous.run(context, steps)[0] if self._previous else None
+        steps.setCurrentStep(2)
+        briefing = Briefing(
+            totals, previous, self._record, estimate, self._event, self._version, self._credit, outputs["warnings"]
+        )
+        on_main = partial(self._main_thread.call, feedback=feedback)
+        template = on_main(lambda: Template(self._template, self._project, briefing.warnings))
+        maps = Maps(self._sources, totals, outputs, Easel(context.transformContext(), feedback))
+        content, placed = print_briefing(briefing, maps, template, self._district_pages, scratch, on_main, steps)
+        draft = scratch / "report.pdf"
+        with writing(draft):
+            draft.write_bytes(content)
+        if can_georeference():
+            georeference(draft, placed)
+        else:
+            feedback.pushWarning(tr("This QGIS has no PDF driver in its GDAL, so the report is not georeferenced."))
         place_outputs([Output(self._output, draft)])
-        return {"OUTPUT": str(self._output), "COUNT": totals.whole.count, "REVIEWED": totals.whole.reviewed}
-
-
-def _polygons(
-    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
-) -> QgsProcessingFeatureSource | None:
-    if not parameters.get(name):
-        return None
-    source = read_polygons(algorithm, parameters, name, context)
-    _require_crs(source)
-    return source
+        whole = totals.whole
+        return {
+            "OUTPUT": str(self._output),
+            "COUNT": whole[t.count_figure(self._product)],
+            "REVIEWED": whole[t.REVIEWED],
+        }
 
 
 def _area_beside(result: QgsVectorLayer, project: QgsProject) -> QgsVectorLayer:
@@ -146,11 +178,6 @@ def _chosen_template(path: str, name: str, project: QgsProject) -> QDomDocument:
     if name:
         raise InputError(tr("The project has no layout named {name}; choose another.").format(name=name))
     return read_template(TEMPLATE)
-
-
-def _require_crs(layer: QgsVectorLayer | QgsProcessingFeatureSource) -> None:
-    if not layer.sourceCrs().isValid():
-        raise InputError(tr("{layer} has no CRS; assign one to the layer.").format(layer=layer.sourceName()))
 
 
 def _credit(imagery: list[QgsRasterLayer | None], project: QgsProject) -> str:

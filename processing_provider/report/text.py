@@ -1,78 +1,105 @@
-"""The words and the table of a situation report."""
+"""The words and the tables of a briefing."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass, field
 
 from qgis.PyQt.QtCore import QDateTime
 
 from ...core.provenance import Provenance
-from ..results.wording import area, estimate_sentence, grade_counts, grade_name, number, rounded
+from ...core.summary import totals as t
+from ...core.summary.totals import Figure, Tally, Totals
+from ..results.sample import Estimate
+from ..results.wording import PHRASES, estimate_sentence, number
 from ..translation import tr
-from .totals import Tally, Totals
 
-_LONGEST_NAME = 32
-
-
-def report_texts(totals: Totals, title: str, credit: str, record: Provenance, filtered: bool) -> dict[str, str]:
-    """Write the page's texts, by the names of the layout's variables."""
-    product, whole, wording = totals.product, totals.whole, totals.product.wording
-    figures = {"count": number(whole.count), "area": area(whole.covered_m2), "reviewed": number(whole.reviewed)}
-    summary = [" ".join([tr(wording.total).format(**figures), *grade_counts(product, whole.grades)])]
-    if totals.estimate and not filtered:
-        summary.append(estimate_sentence(product, totals.estimate))
-    coverage = tr("Analysed: {analysed}. Not analysed: {rest} of this map (hatched), where nothing is known.").format(
-        analysed=area(whole.analysed_m2), rest=area(whole.not_analysed_m2)
-    )
-    caveat = [tr("These results are automatic."), tr(wording.reviewed).format(**figures), tr(wording.limits)]
-    if filtered:
-        caveat.append(tr("The layer is filtered: this is only a part of the result."))
-    made_by = [f"{label}: {record.facts[label]}" for label in ("Imagery", "Model") if label in record.facts]
-    now = QDateTime.currentDateTimeUtc().toString("yyyy-MM-dd HH:mm")
-    return {
-        "aftermap_title": title or tr("{subject}: situation report").format(subject=tr(wording.title)),
-        "aftermap_date": tr("Report of {time} UTC").format(time=now),
-        "aftermap_summary": "\n".join([*summary, coverage]),
-        "aftermap_caveat": " ".join(caveat),
-        "aftermap_credit": tr("Imagery: {credit}").format(credit=credit or tr("no credit given")),
-        "aftermap_record": " ".join([record.headline, *made_by]),
-    }
+Table = list[list[str]]  # the headings first
 
 
-def table_rows(totals: Totals, most_districts: int) -> list[list[str]]:
-    """List the headings, the total, then the districts. Those that do not fit share a row."""
-    headings = [*map(grade_name, totals.grades)] or [tr(totals.product.wording.plural), tr("Their area (ha)")]
-    rows = totals.districts[:most_districts]
-    if rest := [tally for _, tally in totals.districts[most_districts:]]:
-        rows.append((tr("Other districts ({count})").format(count=number(len(rest))), sum(rest, Tally())))
-    if totals.elsewhere.count:
-        rows.append((tr("Outside the districts"), totals.elsewhere))
-    ground = sum((tally for _, tally in totals.districts), Tally())
-    return [
-        [tr("District"), *headings, tr("Reviewed"), tr("Ground not analysed")],
-        [tr("Total"), *_figures(totals, totals.whole), _share_not_analysed(ground)],
-        *([_shortened(name), *_figures(totals, tally), _share_not_analysed(tally)] for name, tally in rows),
-    ]
+@dataclass(frozen=True)
+class Briefing:
+    totals: Totals
+    previous: Totals | None
+    record: Provenance
+    estimate: Estimate | None
+    event: str
+    version: int
+    credit: str
+    warnings: list[str]
+    time: str = field(default_factory=lambda: QDateTime.currentDateTimeUtc().toString("yyyy-MM-dd HH:mm"))
+
+    @property
+    def title(self) -> str:
+        return self.event or tr("{subject}: situation report").format(subject=tr(self.totals.product.wording.title))
+
+    def stamp(self, page: int) -> str:
+        text = tr("Version {version}, of {time} UTC. Page {page}.")
+        return text.format(version=number(self.version), time=self.time, page=number(page))
+
+    def variables(self, page: int, part: Tally | None, has_headlines: bool) -> dict[str, str]:
+        """Return a map page's texts, by the names of the layout's variables. `part` is None on the overview."""
+        totals = self.totals
+        summary = [] if has_headlines else [PHRASES.sentence(totals, part)]
+        if part:
+            text = tr("Analysed: {area}. Not analysed: {rest}. Nothing is known about hatched ground.")
+            summary.append(text.format(area=PHRASES.value(t.ANALYSED, part), rest=PHRASES.value(t.NOT_ANALYSED, part)))
+        else:
+            summary += [tr("Under each figure is its change since the last version.")] * bool(
+                self.previous and has_headlines
+            )
+            summary += (
+                [estimate_sentence(totals.product, self.estimate)] if self.estimate and not totals.is_part else []
+            )
+            summary.append(PHRASES.coverage(totals))
+        made_by = [
+            f"{label}: {self.record.facts[label]}" for label in ("Imagery", "Model") if label in self.record.facts
+        ]
+        return {
+            "aftermap_title": f"{part.name} | {self.title}" if part else self.title,
+            "aftermap_date": f"{self.stamp(page)} {PHRASES.dates(totals)}",
+            "aftermap_summary": " ".join(summary),
+            "aftermap_caveat": PHRASES.caveat(totals, part),
+            "aftermap_credit": tr("Imagery: {credit}").format(credit=self.credit or tr("no credit given")),
+            "aftermap_record": " ".join([self.record.headline, *made_by, tr("Borders imply no endorsement.")]),
+        }
+
+    def headline_changes(self) -> list[str]:
+        """Return how each of the overview's figures differs from the last version's, if there is one."""
+        then, figures = self.previous, PHRASES.main_figures(self.totals)
+        return [_change(each, then.whole, self.totals.whole) for each in figures] if then else []
+
+    def merge_notes(self) -> list[str]:
+        return [
+            f"{label}: {self.record.facts[label]}" for label in ("Merged from", "Changes") if label in self.record.facts
+        ]
+
+    def changes(self) -> list[Table]:
+        """Return the totals then and now, and the change in each district that has one."""
+        if not (previous := self.previous):
+            return []
+        then, now = previous.whole, self.totals.whole
+        shown = {*PHRASES.main_figures(previous), *PHRASES.main_figures(self.totals), t.REVIEWED, t.ANALYSED}
+        figures = [each for each in t.figures_of(self.totals.product) if each in shown]
+        whole = [["", tr("Last version"), tr("Now"), tr("Change")]]
+        whole += [[tr(f.label), PHRASES.value(f, then), PHRASES.value(f, now), _change(f, then, now)] for f in figures]
+        earlier, later = ({each.name: each for each in totals.zones} for totals in (previous, self.totals))
+        pairs = (
+            (name, earlier.get(name, Tally(name, {})), later.get(name, Tally(name, {}))) for name in later | earlier
+        )
+        rows = [[name, *(_change(each, was, is_now) for each in figures)] for name, was, is_now in pairs]
+        rows = [row for row in rows if set(row[1:]) != {_SAME} and self.totals.by_district]
+        return [whole, *([[[tr("District"), *(tr(each.label) for each in figures)], *rows]] if rows else [])]
+
+    def areas_table(self) -> Table:
+        figures = [*PHRASES.main_figures(self.totals, self.totals.areas[0]), t.REVIEWED, t.ANALYSED]
+        rows = ([area.name, *(PHRASES.value(each, area) for each in figures)] for area in self.totals.areas)
+        return [["", *(tr(each.label) for each in figures)], *rows]
 
 
-def _figures(totals: Totals, tally: Tally) -> list[str]:
-    """Format one row's figures, with a dash where nothing was analysed, since a zero would read as safe."""
-    unseen = not tally.analysed_m2 and all(grade and not grade.analysed for grade in tally.grades)
-    counts = [number(tally.grades[grade]) for grade in totals.grades]
-    figures = counts or [number(tally.count), rounded(tally.covered_m2 / 1e4)]
-    return [
-        "\N{EN DASH}" if unseen and figure == number(0) else figure for figure in [*figures, number(tally.reviewed)]
-    ]
+_SAME = "="
 
 
-def _share_not_analysed(tally: Tally) -> str:
-    if not (ground := tally.analysed_m2 + tally.not_analysed_m2):
-        return ""
-    percent = 100 * tally.not_analysed_m2 / ground
-    if tally.analysed_m2 and percent > 99:
-        return f"> {number(99)}%"
-    return f"< {number(1)}%" if 0.001 < percent < 1 else f"{number(percent)}%"
-
-
-def _shortened(name: str) -> str:
-    """Cut a long name in the middle, since neighbours' names often differ only at the end."""
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+def _change(figure: Figure, then: Tally, now: Tally) -> str:
+    difference = round((now[figure] or 0) - (then[figure] or 0), 1)
+    amount = PHRASES.value(figure, Tally("", {figure.name: abs(difference)}))
+    return _SAME if abs(difference) < 0.5 else ("+" if difference > 0 else "\N{MINUS SIGN}") + amount

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 
 from qgis.PyQt.QtCore import QLocale
 
 from ...core.products import Grade, Product
+from ...core.summary.phrases import Phrases
 from ..translation import tr
 from .sample import Estimate
 
@@ -17,17 +17,8 @@ def number(value: float, decimals: int = 0) -> str:
     return QLocale().toString(float(value), "f", decimals)
 
 
-def rounded(value: float) -> str:
-    """Format with at least two significant figures, so that a small amount never reads as none."""
-    return number(value, max(0, 1 - math.floor(math.log10(value))) if value > 0 else 0)
-
-
-def area(square_metres: float) -> str:
-    if square_metres >= 1e6:
-        return tr("{area} km²").format(area=rounded(square_metres / 1e6))
-    if square_metres >= 1e4:
-        return tr("{area} ha").format(area=rounded(square_metres / 1e4))
-    return tr("{area} m²").format(area=number(square_metres))
+PHRASES = Phrases(tr, number)
+area, rounded = PHRASES.area, PHRASES.rounded
 
 
 def grade_name(grade: Grade | None) -> str:

@@ -29,9 +29,7 @@ def check_report(pdf: Path, *wanted: str) -> None:
     text = subprocess.check_output(["pdftotext", pdf, "-"], text=True)
     if missing := [words for words in wanted if words not in " ".join(text.split())]:
         sys.exit(f"{pdf} does not say {missing}.")
-    if text.count("\f") != 1:
-        sys.exit(f"{pdf} is not one page.")
-    subprocess.run(["pdftoppm", "-png", "-r", "90", "-singlefile", pdf, pdf.with_suffix("")], check=True)
+    subprocess.run(["pdftoppm", "-png", "-r", "90", pdf, pdf.with_suffix("")], check=True)
 
 
 def main() -> None:

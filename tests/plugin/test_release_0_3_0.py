@@ -13,7 +13,7 @@ from qgis.PyQt.QtCore import Qt
         ("landslides.gpkg|layername=landslides", "hills", 5, 2, "Analysed: 38 ha"),
         ("landslides.geojson", "hills", 5, 0, "Analysed: 38 ha"),
         ("landslides.shp", None, 5, 0, "Analysed: 38 ha"),  # A Shapefile has no record.
-        ("buildings.gpkg|layername=buildings", "after", 40, 2, "Destroyed: 14."),
+        ("buildings.gpkg|layername=buildings", "after", 40, 2, "14 Destroyed"),
     ],
 )
 def test_a_result_is_reviewed_and_reported(review_panel, project, release_0_3_0, source, image, count, reviewed, words):

@@ -12,6 +12,7 @@ import pytest
 from aftermap.core.jobs import JOBS
 from aftermap.core.products import PRODUCTS
 from aftermap.plugin.run.form import RunForm
+from aftermap.processing_provider.worker.client import WORKERS
 from aftermap.tests.support.reviewing import press, read_pdf, review
 from qgis.core import QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt import sip
@@ -50,12 +51,15 @@ def command(folder):
 
 
 @pytest.fixture
-def registered(monkeypatch):
-    """The toy in this QGIS too, as it would be after a restart."""
+def registered(monkeypatch, folder):
+    """The toy in this QGIS and its worker too, as it would be after a restart."""
     spec = importlib.util.spec_from_file_location("aftermap.core.jobs.floods", TOY)
     spec.loader.exec_module(toy := importlib.util.module_from_spec(spec))
     monkeypatch.setitem(JOBS, toy.MAP.name, toy.MAP)
+    monkeypatch.setattr("aftermap.processing_provider.worker.client.LAUNCHER", folder / "aftermap" / "launch.py")
+    WORKERS.stop_idle()
     yield
+    WORKERS.stop_idle()
     del PRODUCTS["floods"]
 
 
@@ -86,8 +90,10 @@ def test_the_command_maps_it_and_qgis_reviews_and_reports_it(folder, command, re
     report = processing.run("aftermap:situation_report", {"INPUT": floods, "OUTPUT": str(folder / "report.pdf")})
     floods.rollBack()
     text = read_pdf(report["OUTPUT"])
-    assert "Flooding: situation report" in text and "Floods mapped: 2, covering 1.0 ha." in text
-    assert "reviewed 1 of the 2 floods. Muddy water is missed." in text
+    assert "Flooding: situation report" in text and "2 Floods 1.0 ha Area covered" in text
+    assert (
+        "reviewed 1 of the 2 floods. The rest are automatic. Rejected, and left out: 1. Muddy water is missed." in text
+    )
 
 
 def test_the_drop_panel_offers_it(folder, registered, project, qgis_canvas):

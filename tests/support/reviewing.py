@@ -46,7 +46,11 @@ def saved_as(project, layer, path):
     return project.addMapLayer(QgsVectorLayer(str(path), path.stem))
 
 
+def pdf_pages(path):
+    """Return each page's words, in the order in which they were drawn."""
+    text = unicodedata.normalize("NFKC", subprocess.check_output(["pdftotext", "-raw", path, "-"], text=True))
+    return [" ".join(page.split()) for page in text.split("\f")[:-1]]  # Unnormalised, "fl" is one glyph.
+
+
 def read_pdf(path):
-    text = subprocess.check_output(["pdftotext", "-layout", path, "-"], text=True)
-    assert text.count("\f") == 1
-    return " ".join(unicodedata.normalize("NFKC", text).split())  # "fl" is set as one glyph.
+    return " ".join(pdf_pages(path))
