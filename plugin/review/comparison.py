@@ -73,14 +73,16 @@ class Comparison(QWidget):
             follower.refresh()
             self._following = False
 
-    def show_shape(self, shape: QgsGeometry | None, layer: QgsVectorLayer | None, project: QgsProject) -> None:
+    def show_shape(
+        self, shape: QgsGeometry | None, layer: QgsVectorLayer | None, project: QgsProject, fill: bool
+    ) -> None:
         """Outline a shape and show its surroundings. The same shape again leaves the person's zoom alone."""
         for pane in self.panes:
             show_shape(pane.outline, shape, layer)
         if layer is None or shape is None or shape.isEmpty() or shape.boundingBox() == self._box:
             return
         self._box = shape.boundingBox()
-        view = view_around(shape, layer, _CONTEXT, _LEAST_METRES)
+        view = view_around(shape, layer, 1.05 if fill else _CONTEXT, _LEAST_METRES)
         self._following = True
         for pane in self.panes:
             pane.mapSettings().setTransformContext(project.transformContext())

@@ -32,8 +32,8 @@ def outline_band(canvas: QgsMapCanvas, colour: str = "#00ffff") -> QgsRubberBand
     band = QgsRubberBand(canvas, Qgis.GeometryType.Polygon)
     band.setFillColor(QColor(Qt.GlobalColor.transparent))
     band.setStrokeColor(QColor(colour))
-    band.setSecondaryStrokeColor(QColor(0, 0, 0, 160))
-    band.setWidth(1)
+    band.setSecondaryStrokeColor(QColor(0, 0, 0, 70))
+    band.setWidth(2)
     return band
 
 

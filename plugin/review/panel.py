@@ -245,7 +245,9 @@ class ReviewPanel(QgsDockWidget):
     def _refresh(self) -> None:
         session, is_open = self.session, self.isUserVisible()
         layer, shape = (session.layer, session.subject) if session else (None, None)
-        self.controls.comparison.show_shape(shape, layer, self._project)
+        draft = self.outliner.shape_in(layer.crs()) if layer is not None and self.outliner.has_outline else None
+        is_cell = bool(session and session.sweep and not (session.targets or draft))
+        self.controls.comparison.show_shape(draft or shape, layer, self._project, fill=is_cell)
         show_shape(self.map.mark, shape if is_open and session and not session.selected else None, layer)
         self.map.show_sweep(session.sweep if session and is_open else None, layer)
         self.map.hide_grades(layer if session and is_open and session.hides_grades else None)

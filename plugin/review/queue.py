@@ -6,13 +6,14 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from qgis.core import QgsFeature, QgsFeatureRequest, QgsGeometry, QgsTask, QgsVectorLayerFeatureSource
+from qgis.core import NULL, QgsFeature, QgsFeatureRequest, QgsGeometry, QgsTask, QgsVectorLayerFeatureSource
 
 from ...core.errors import OutputError
 from ...core.products import Product
 from ...core.result_store import REJECTED, open_store
 from ...core.reviews import ID, QUEUE, REVIEWED, is_reviewed
-from ...processing_provider.results.layers import grade_of, provenance_of, sampled, value_of
+from ...processing_provider.results.layers import provenance_of, value_of
+from ...processing_provider.results.sample import SAMPLE_FIELD, Ticket
 from ...processing_provider.results.upgrade import store_place
 from .edits import EditWatcher
 
@@ -56,21 +57,27 @@ class QueueReader:
     def __call__(self, task: QgsTask) -> Queue:
         product, queue = self._product, Queue()
         ranks, tickets, unanalysed, names, any_score = {}, {}, set(), [], False
-        for feature in self._source.getFeatures(QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry)):
+        wanted = (product.score_field, product.grade_field, QUEUE, SAMPLE_FIELD, REVIEWED, ID)
+        indexes = [self._source.fields().indexOf(name) for name in wanted]
+        request = QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry)
+        for feature in self._source.getFeatures(request.setSubsetOfAttributes([each for each in indexes if each >= 0])):
             if task.isCanceled():
                 return queue
-            score, place, grade = score_of(feature, product), value_of(feature, QUEUE), grade_of(feature, product)
-            sureness = math.inf if score is None else abs(score - self._threshold)
-            ranks[feature.id()] = (place if isinstance(place, (int, float)) else math.inf, sureness)
-            any_score |= score is not None
-            if score is None and grade and not grade.analysed:
-                unanalysed.add(feature.id())
-            if member := sampled(feature, product):
-                tickets[feature.id()] = member.ticket.number
-            # A building that was drawn still needs its grade.
-            if not is_reviewed(feature[REVIEWED]) or (product.grades and not value_of(feature, product.grade_field)):
-                queue.unreviewed.add(feature.id())
-            names.append(value_of(feature, ID))
+            key = feature.id()
+            score, text, place, ticket, mark, name = (
+                NULL if index < 0 else feature.attribute(index) for index in indexes
+            )
+            is_scored = isinstance(score, (int, float)) and not math.isnan(score)
+            sureness = abs(score - self._threshold) if is_scored else math.inf
+            ranks[key] = (place if isinstance(place, (int, float)) else math.inf, sureness)
+            any_score |= is_scored
+            if not is_scored and (grade := product.grade_named(text)) and not grade.analysed:
+                unanalysed.add(key)
+            if ticket and (parsed := Ticket.parse(ticket)):
+                tickets[key] = parsed.number
+            if not is_reviewed(mark) or (product.grades and not text):  # A drawn building still needs its grade.
+                queue.unreviewed.add(key)
+            names.append(str(name))
         order = sorted(ranks, key=ranks.__getitem__)
         # With no score anywhere, these are footprints that a person grades by hand.
         queue.whole = [each for each in order if not (any_score and each in unanalysed)]

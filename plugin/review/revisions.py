@@ -52,18 +52,17 @@ class Revisions(QObject):
             parameters["OUTPUT"] = str(LayerPlace(path_beside(layer, "improved", self._project), product.name))
         # Grades change under the person's keys without harm. Outlines come and go, and would take verdicts along.
         self._lock(None if product.grades else layer)
-        then = partial(self._improved, layer.id(), product, imagery)
+        then = partial(self._improved, layer.id(), product, _ids(imagery))
         self._start("refine_result", parameters, tr("Learning from your verdicts…"), then)
 
-    def _improved(self, layer_id: str, product: Product, imagery: dict[str, Any], results: Results) -> None:
+    def _improved(self, layer_id: str, product: Product, imagery: dict[str, str], results: Results) -> None:
         figures = {name.lower(): number(value) for name, value in results.items() if isinstance(value, (int, float))}
         if not results["IMPROVED"]:
             reason = self.run.feedback.warnings[-1:] if self.run else []
             self.status = " ".join(reason) or tr("The map is as it was: it would not be better on your verdicts.")
             return
         self.status = tr("Improved from {verdicts} verdicts. Features changed: {changed}.").format(**figures)
-        layer = self._project.mapLayer(layer_id)
-        if layer and store_place(layer):
+        if "OUTPUT" not in results:
             self.undoable.append(layer_id)
             self._reload(layer_id)
         else:
@@ -85,6 +84,8 @@ class Revisions(QObject):
         image, record = shown["after"], provenance_of(layer)
         if image is None or image in (find_imagery(layer, self._project, "after"), shown["before"]):
             raise InputError(tr("Add the newer image to QGIS, and choose it under After."))
+        if layer.subsetString():
+            raise InputError(tr("The layer is filtered; clear the filter, so that the new result has every feature."))
         paired = [goal for goal in product.goals if record.options.get(goal.before)]
         goal = (paired or product.goals)[0]
         if paired and shown["before"] is None:
@@ -103,10 +104,10 @@ class Revisions(QObject):
             goal.job,
             {name.upper(): value for name, value in values.items() if name in options},
             tr("Mapping {image}…").format(image=image.name()),
-            partial(self._merge, layer.id(), product, {date: each and each.id() for date, each in shown.items()}),
+            partial(self._merge, layer.id(), product, _ids(shown)),
         )
 
-    def _merge(self, layer_id: str, product: Product, imagery: dict[str, Any], mapped: Results) -> None:
+    def _merge(self, layer_id: str, product: Product, imagery: dict[str, str], mapped: Results) -> None:
         if (layer := self._project.mapLayer(layer_id)) is None:
             raise InputError(tr("The result has left the project; add it again."))
         place = LayerPlace(path_beside(layer, "updated", self._project), product.name)
@@ -116,9 +117,7 @@ class Revisions(QObject):
             text = tr("Updated, in {file}. Features changed: {changed}. Verdicts kept: {verdicts}.")
             figures = {name: number(results[name.upper()]) for name in ("changed", "verdicts")}
             self.status = " ".join([text.format(file=place.path.name, **figures), *warnings])
-            self._replace(
-                layer_id, product, place, {date: self._project.mapLayer(each or "") for date, each in imagery.items()}
-            )
+            self._replace(layer_id, product, place, imagery)
 
         parameters = {
             "INPUTS": [layer, mapped["OUTPUT"]],
@@ -164,9 +163,9 @@ class Revisions(QObject):
             layer.triggerRepaint()
             self.reloaded.emit(layer)
 
-    def _replace(self, old_id: str, product: Product, place: LayerPlace, imagery: dict[str, Any]) -> None:
+    def _replace(self, old_id: str, product: Product, place: LayerPlace, imagery: dict[str, str]) -> None:
         layer = load_result(place, product, self._project, self._project.mapLayer(old_id))
-        remember_imagery(layer, imagery["before"], imagery["after"])
+        remember_imagery(layer, *(self._project.mapLayer(imagery[date]) for date in ("before", "after")))
         self.replaced.emit(layer)
 
     def cancel(self) -> None:
@@ -178,3 +177,8 @@ class Revisions(QObject):
             self.run.stop()
         self.run = None
         self._lock(None)
+
+
+def _ids(layers: dict[str, QgsRasterLayer | None]) -> dict[str, str]:
+    """Return the layers' ids, since a layer may leave the project while a job runs."""
+    return {name: layer.id() if layer else "" for name, layer in layers.items()}
