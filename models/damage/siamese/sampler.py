@@ -51,7 +51,9 @@ class PairSampler:
             kinds = [tile.kinds for tile in group.tiles]
             drawn = 0
             for least, share in ((Kind.DESTROYED, 0.1), (Kind.SLIGHT, 0.2), (Kind.INTACT, 0.25), (Kind.UNGRADED, 0.15)):
-                centres.append(draw_centres([each >= least for each in kinds], len(tiles), round(count * share), rng))
+                # Where only the ruins have outlines, unharmed ground stands in for the intact buildings.
+                wanted = [(each >= least) | ((each == Kind.UNHARMED) & (least <= Kind.INTACT)) for each in kinds]
+                centres.append(draw_centres(wanted, len(tiles), round(count * share), rng))
                 drawn += len(centres[-1])
             centres.append(draw_centres([each != Kind.NODATA for each in kinds], len(tiles), int(count) - drawn, rng))
             tiles += group.tiles
