@@ -19,7 +19,7 @@ from ...models.runtime.devices import pick_device, uses_int8
 from ..mapping import MappingRun
 from ..raster.ground import reproject
 from ..results import map_result
-from ..vector.layers import Layer, polygon_parts, with_nulls
+from ..vector.layers import Layer, mended_rows, polygon_parts, with_nulls
 from .config import PAPER_CONFIG, DamageModel, PipelineConfig, with_choices
 from .finders import FOOTPRINT, RUBBLE
 from .grades import grade
@@ -143,7 +143,8 @@ def _building_layer(
     outlines, found = findings.buildings.copy(), findings.origins != FOOTPRINT
     if regularizes:
         outlines[found] = regularize_outlines(outlines[found])
-    shapes, scores = pair.to_map(outlines), probability(findings.scores[DAMAGE].astype(float))
+    # Rounding, on the way to map coordinates, can make a ring cross one that it touched.
+    shapes, scores = mended_rows(pair.to_map(outlines)), probability(findings.scores[DAMAGE].astype(float))
     fields = {
         BUILDINGS.score_field: scores.round(5),
         BUILDINGS.grade_field: grade(scores, findings.scores[DESTRUCTION] > 0, threshold),
