@@ -13,7 +13,7 @@ from ...core.summary import totals as t
 from ...core.summary.totals import Figure, Tally, Totals, Unit
 from .delivery import PHRASES, Column, Delivery, columns_of
 
-_MOST_CELLS, _MOST_ROWS = 2_400_000, 1_048_574  # The first keeps the wait short. The second is Excel's.
+_MOST_CELLS, _MOST_ROWS = 4_000_000, 1_048_574  # The first keeps the wait short. The second is Excel's.
 _SHEETS = {"roads_cut": "Roads cut", "facility_status": "Facilities", "buildings_hit": "Buildings hit"}
 _UNITS = {Unit.SQUARE_METRES: " (m²)", Unit.METRES: " (m)", Unit.PERCENT: " (%)"}
 _FORMATS = {Unit.PERCENT: "0.0#", Unit.DENSITY: "#,##0.0"}
