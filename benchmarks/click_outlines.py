@@ -58,7 +58,7 @@ def buildings(data: Data, count: int) -> Iterator[Case]:
 
 
 def _view_of(rgb: np.ndarray, mask: np.ndarray, least: int = _VIEW) -> Case:
-    """Pan to a feature of a large scene, and zoom out only if it does not fit."""
+    """Return the view around a feature of a large scene, widened only if the feature does not fit."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     side = max(least, round(1.2 * max(width, height)))
     starts = (top + (height - side) // 2, left + (width - side) // 2)

@@ -89,7 +89,7 @@ class OutlineTool(ClickTool):
 
     @property
     def is_answered(self) -> bool:
-        """Whether the outline on the map is that of all the clicks so far."""
+        """Tell whether the outline on the map is that of all the clicks so far."""
         return self._view is not None and self._answered == self._options(self._view)
 
     @property

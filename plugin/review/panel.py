@@ -206,7 +206,7 @@ class ReviewPanel(QgsDockWidget):
         self._with_engine(start)
 
     def _with_engine(self, action: Action) -> None:
-        """Act at once, or minutes later if the engine has to be set up first."""
+        """Run an action at once, or minutes later if the engine has to be set up first."""
         ensure_engine(self._iface, lambda: None if sip.isdeleted(self) else self._act(action))
 
     def _reread(self, layer: QgsVectorLayer) -> None:

@@ -76,7 +76,7 @@ class ReviewSession(QObject):
 
     @property
     def selected(self) -> list[int]:
-        """The features that a key judges together. A random sample is judged one by one."""
+        """Return the features that a key judges together. A random sample is judged one by one."""
         return self.layer.selectedFeatureIds() if self.ready and not self.sampling else []
 
     @property
@@ -85,7 +85,7 @@ class ReviewSession(QObject):
 
     @property
     def subject(self) -> QgsGeometry | None:
-        """The shape to look at: the box of the selection, the current feature, or the sweep's cell."""
+        """Return the shape to look at: the box of the selection, the current feature, or the sweep's cell."""
         if len(selected := self.selected) > 1:
             return QgsGeometry.fromRect(self.layer.boundingBoxOfSelected())
         if (feature_id := selected[0] if selected else self._current) is not None:
@@ -94,7 +94,7 @@ class ReviewSession(QObject):
 
     @property
     def hides_grades(self) -> bool:
-        """Whether the map must not show the model's grades, because a random sample is being checked."""
+        """Tell whether the map must not show the model's grades, because a random sample is being checked."""
         return self.sampling and (not self.ready or self.left > 0)
 
     def can_confirm(self, feature: QgsFeature) -> bool:
@@ -156,7 +156,7 @@ class ReviewSession(QObject):
         return next((each for each in self.order[place:] + self.order[:place] if each in unreviewed), None)
 
     def set_mode(self, sampling: bool = False, area: QgsGeometry | None = None, sweep: Sweep | None = None) -> None:
-        """Review the random sample, what lies in an area of the layer's CRS, a sweep's cells, or else everything."""
+        """Choose what is reviewed: the random sample, an area in the layer's CRS, a sweep, or else everything."""
         self.sampling, self._area, self.sweep = sampling, area, sweep
         self.layer.removeSelection()
         if area is None and self.ready:

@@ -46,10 +46,6 @@ def new_field(name: str, kind: type = str) -> QgsField:
     return QgsVectorLayer(f"None?field={name}:{spelling}", "", "memory").fields().at(0)
 
 
-def text_field(name: str) -> QgsField:
-    return new_field(name)
-
-
 def value_of(feature: QgsFeature, name: str) -> Any:
     """Return a field's value, or None if it is null, is blank, or the layer has no such field."""
     index = feature.fieldNameIndex(name)

@@ -6,7 +6,7 @@ import pytest
 from aftermap.core.provenance import Provenance
 from aftermap.processing_provider.algorithms.situation_report import SituationReport
 from aftermap.processing_provider.report.layout import editable_layout
-from aftermap.processing_provider.results.layers import find_analysed_area, text_field
+from aftermap.processing_provider.results.layers import find_analysed_area, new_field
 from aftermap.tests.support.drawn_layers import LANDSLIDE_FIELDS, UTM, analysed, box, buildings, drawn
 from aftermap.tests.support.reviewing import pdf_pages, read_pdf, saved_as
 from osgeo import gdal
@@ -157,7 +157,7 @@ def test_what_users_type_stays_text(project, town, report):
 def test_a_finished_sample_is_stated_unless_a_filter_hides_some_of_it(project, town, report):
     seen = analysed(project, box(0, 0, 400))
     town.startEditing()
-    town.addAttribute(text_field("aft_sample"))
+    town.addAttribute(new_field("aft_sample"))
     for number, row in enumerate((1, 7, 8, 9), 1):
         town.changeAttributeValues(row, {town.fields().indexOf("aft_sample"): f"{number} of 4 from 20", 4: row != 9})
     assert "interval" not in report(town, ANALYSED_AREA=seen)
