@@ -14,7 +14,7 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
-.PHONY: outline-benchmark zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
+.PHONY: deliver-benchmark outline-benchmark zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
 .PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-unseen damage-accuracy damage-benchmark
 
 setup: engine qgis
@@ -114,6 +114,9 @@ build/geoai/.installed:
 
 interfaces-benchmark: setup
 	$(IN_QGIS) python -m aftermap.benchmarks.interfaces $(ARGS)
+
+deliver-benchmark: engine
+	"$(ENGINE)" -m aftermap.benchmarks.deliver $(ARGS)
 
 scale-benchmark: engine
 	"$(ENGINE)" -m aftermap.benchmarks.scale $(ARGS)

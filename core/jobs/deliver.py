@@ -68,7 +68,7 @@ class CountingOptions(Options):
 class SummariseOptions(CountingOptions):
     output: str = option(Kind.NEW_LAYER, "Totals", "One row for each district or hexagon.", layer="totals")
     table: str | None = option(Kind.NEW_REPORT, "Table", "The totals as a spreadsheet.", None, suffixes=(".xlsx",))
-    roads_cut: str | None = _impact_layer("roads_cut", "Roads cut", "One line for each stretch.", "roads", "line")
+    roads_cut: str | None = _impact_layer("roads_cut", "Roads cut", "One row for each place.", "roads", "line")
     roads_not_analysed: str | None = _impact_layer(
         "roads_not_analysed", "Roads not analysed", "Nothing is known about these.", "roads", "line"
     )

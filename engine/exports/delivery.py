@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,9 +21,8 @@ from ...core.summary.totals import STATUS, ZONE, Totals
 from ..raster.ground import DEGREES
 from ..summary.counting import Summary
 from ..summary.impact import HIT_BY, LENGTH
-from ..summary.survey import inner_points, only_where
+from ..summary.survey import only_where
 from ..summary.zones import likely_names
-from ..vector.layers import Layer
 from .imagery import Pyramid
 
 PHRASES = Phrases()
@@ -41,6 +42,8 @@ _HEADINGS = {
 }
 # A reviewer's name is often a login, and stays with the team. The rest serve only the review.
 _LEFT_OUT = {REVIEWER, REVIEW_TIME, QUEUE, MODEL_GRADE, METHOD, REVIEWED, ID, "aft_sample"}
+PLACE_FIELDS = (ZONE, inventory.LONGITUDE, inventory.LATITUDE)
+_NAME_FIELD = re.compile("name|nom|^ref$|label|title", re.IGNORECASE)
 
 
 class Column(NamedTuple):
@@ -55,6 +58,7 @@ class Place(NamedTuple):
     name: str
     status: str
     shape: shapely.Geometry  # in degrees
+    degrees: list[float]  # the longitude and latitude of its middle
 
 
 def plain_values(column: Any) -> list[Any]:
@@ -68,10 +72,11 @@ def plain_values(column: Any) -> list[Any]:
     return [value if value is None or isinstance(value, str) else str(value) for value in values.tolist()]
 
 
-def columns_of(fields: dict[str, Any], zone_heading: str) -> list[Column]:
-    """Return Aftermap's fields under their headings and then the user's own, less those that are empty."""
-    headings = _HEADINGS | {ZONE: (zone_heading, _HEADINGS[ZONE][1])}
-    names = [*(name for name in headings if name in fields), *(name for name in fields if name not in headings)]
+def columns_of(fields: dict[str, Any], ours: Collection[str], totals: Totals) -> list[Column]:
+    """Return those fields that are `ours` under their headings, and then the user's own, less any that is empty."""
+    known = _HEADINGS | {ZONE: (PHRASES.zone_heading(totals), _HEADINGS[ZONE][1])}
+    headings = {name: heading for name, heading in known.items() if name in ours and name in fields}
+    names = [*headings, *(name for name in fields if name not in headings)]
     filled = (name for name in names if name not in _LEFT_OUT and not pandas.isna(fields[name]).all())
     return [Column(*headings.get(name, (name, "")), plain_values(fields[name])) for name in filled]
 
@@ -129,8 +134,13 @@ class Delivery:
     def columns(self) -> list[Column]:
         survey, rows = self.summary.survey, self.rows
         product, layer = survey.product, survey.result.layer.take(rows)
-        fields = layer.fields | {ZONE: self.summary.zone_names[rows]}
-        fields |= dict(zip((inventory.LONGITUDE, inventory.LATITUDE), self.degrees.T))
+        where = {ZONE: self.summary.zone_names[rows]}
+        ours = {*PLACE_FIELDS, AREA, product.score_field, IMAGE_DATE, NOTE}
+        if product.measuring_job:
+            ours |= inventory.LABELS.keys()
+        else:
+            where |= dict(zip((inventory.LONGITUDE, inventory.LATITUDE), self.degrees.T))
+        fields = layer.with_fields(where).fields
         checks = np.where(layer.fields[REVIEWED], PHRASES.checked(True), PHRASES.checked(False)).tolist()
         first = [Column("No.", "#meta+rank", self.numbers.tolist()), Column("ID", "#meta+id", fields[ID].tolist())]
         if product.grades:
@@ -141,7 +151,7 @@ class Delivery:
         return [
             *first,
             Column("Check", "#status+check", checks),
-            *columns_of(fields, PHRASES.zone_heading(self.totals)),
+            *columns_of(fields, ours, self.totals),
         ]
 
     @cached_property
@@ -165,13 +175,13 @@ class Delivery:
         """Return the summary's `roads_cut` or `facility_status`, if it has them."""
         if (layer := self.summary.layers.get(name)) is None:
             return []
-        ours = (LENGTH, STATUS, HIT_BY, ZONE)
-        own = Layer(layer.geometries, {key: column for key, column in layer.fields.items() if key not in ours}, None)
-        names = [text or ("Facility" if STATUS in layer.fields else "Road") for text in likely_names(own).tolist()]
+        own = layer._replace(fields={key: column for key, column in layer.fields.items() if _NAME_FIELD.search(key)})
+        names = [text or ("Road" if name == "roads_cut" else "Facility") for text in likely_names(own).tolist()]
         shapes = self.in_degrees(self.summary.survey.plane.bring(layer.geometries, layer.crs))
-        if name == "roads_cut":
-            return list(map(Place, names, (f"Cut for {PHRASES.length(each)}" for each in layer.fields[LENGTH]), shapes))
-        return list(map(Place, names, layer.fields[STATUS], inner_points(shapes)))
+        lengths = layer.fields[LENGTH] if name == "roads_cut" else ()
+        statuses = [f"Cut for {PHRASES.length(each)}" for each in lengths] or layer.fields.get(STATUS, ())
+        middles = np.column_stack([layer.fields[inventory.LONGITUDE], layer.fields[inventory.LATITUDE]]).tolist()
+        return list(map(Place, names, statuses, shapes, middles))
 
     def notes(self) -> list[str]:
         """Return what a reader of any export must know."""

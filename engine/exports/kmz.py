@@ -120,7 +120,7 @@ def _impact(delivery: Delivery) -> Iterator[str]:
         yield _folder("Roads cut", (_placemark(each.name, [each.status], "road", each.shape) for each in roads))
     if facilities := delivery.places("facility_status"):
         styles = {status: f"status{number}" for number, status in enumerate(STATUS_COLOURS)}
-        marks = (_placemark(f"{status}: {name}", [], styles[status], shape) for name, status, shape in facilities)
+        marks = (_placemark(f"{status}: {name}", [], styles[status], shape) for name, status, shape, _ in facilities)
         yield _folder("Facilities", marks)
 
 

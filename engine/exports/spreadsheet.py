@@ -5,13 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from ...core.errors import InputError
 from ...core.summary import totals as t
-from ...core.summary.totals import Figure, Tally, Totals, Unit
-from .delivery import PHRASES, Column, Delivery, columns_of
+from ...core.summary.totals import Figure, Unit
+from ..summary.counting import Summary
+from ..summary.impact import HIT_BY, LENGTH
+from ..vector.layers import with_nulls
+from .delivery import PHRASES, PLACE_FIELDS, Column, Delivery, columns_of
 
 _MOST_CELLS, _MOST_ROWS = 4_000_000, 1_048_574  # The first keeps the wait short. The second is Excel's.
 _SHEETS = {"roads_cut": "Roads cut", "facility_status": "Facilities", "buildings_hit": "Buildings hit"}
@@ -23,7 +27,9 @@ class _Workbook(xlsxwriter.Workbook):
     def __init__(self, path: Path) -> None:
         super().__init__(path, {"constant_memory": True})
         self.heading = self.add_format({"bold": True, "bg_color": "#e4e8ec", "text_wrap": True, "valign": "top"})
+        self.heading.set_align("center")
         self.faint = self.add_format({"font_color": "#777777", "font_size": 8})
+        self.text = self.add_format({"align": "left", "indent": 1})  # Clear of a number on its left.
         self.numbers = {unit: self.add_format({"num_format": _FORMATS.get(unit, "#,##0")}) for unit in Unit}
 
     def add_summary(self, delivery: Delivery) -> None:
@@ -42,22 +48,34 @@ class _Workbook(xlsxwriter.Workbook):
         wrapped = self.add_format({"text_wrap": True, "valign": "top"})
         notes = [*delivery.notes(), "An empty cell means that nothing is known. Coordinates are in WGS 84."]
         for row, text in enumerate(notes, len(totals.figures) + 4):
+            sheet.set_row(row, 15 * (len(text) // 75 + 1))  # Not every reader fits a row to its text.
             _write_text(sheet, row, 0, text, wrapped)
 
-    def add_zones(self, totals: Totals, tallies: list[Tally]) -> None:
+    def add_zones(self, summary: Summary) -> None:
+        """Add the zones, the worst first, with their own fields: a district's code, or a hexagon's coordinates."""
+        totals, layer = summary.totals, summary.zones.layer
+        rank = {id(each): place for place, each in enumerate(totals.zones)}
+        order = sorted(range(len(summary.tallies)), key=lambda row: rank.get(id(summary.tallies[row]), len(rank)))
+        tallies = [*(summary.tallies[row] for row in order), *filter(None, [totals.outside])]
+        fields = {
+            name: with_nulls(column[np.array(order)], int(bool(totals.outside)))
+            for name, column in layer.fields.items()
+        }
         names = Column(PHRASES.zone_heading(totals), "#loc+name", [each.name for each in tallies])
         figures = [Column(_heading(each), _tag(each), [tally[each] for tally in tallies]) for each in totals.figures]
-        formats = [None, *(self.numbers[each.unit] for each in totals.figures)]
-        self.add_table(f"{names.heading}s", [names, *figures], formats)
+        own = columns_of(fields, () if totals.by_district else PLACE_FIELDS, totals)
+        formats = [None, *(self.numbers[each.unit] for each in totals.figures), *[None] * len(own)]
+        self.add_table(f"{names.heading}s", [names, *figures, *own], formats)
 
     def add_table(self, name: str, columns: list[Column], formats: list[Any] | None = None) -> None:
         sheet = self.add_worksheet(name)
         sheet.set_landscape()
         sheet.fit_to_pages(1, 0)
         sheet.freeze_panes(2, 1)
-        sheet.set_row(0, 48)
+        sheet.set_row(0, 15 * min(5, max(len(each.heading) for each in columns) // 10 + 1))
         for number, (column, form) in enumerate(zip(columns, formats or [None] * len(columns))):
             longest = max((len(str(value)) for value in column.values[:200] if value is not None), default=0)
+            form = self.text if isinstance(next(filter(None, column.values), None), str) else form
             sheet.set_column(number, number, min(max(longest + 4, 12), 40), form)
             _write_text(sheet, 0, number, column.heading, self.heading)
         for number, column in enumerate(columns):
@@ -108,10 +126,10 @@ def write_workbook(path: Path, delivery: Delivery, with_features: bool = True) -
         if (layer := summary.layers.get(name)) and len(layer.geometries):
             if len(layer.geometries) > _MOST_ROWS:
                 raise InputError(f"The sheet '{title}' would have more rows than Excel takes; clip that layer first.")
-            tables[title] = columns_of(layer.fields, PHRASES.zone_heading(totals))
-    unreached = [each for each in summary.tallies if not each[t.ANALYSED] and not each[t.count_figure(totals.product)]]
+            columns = columns_of(layer.fields, (*PLACE_FIELDS, t.STATUS, LENGTH, HIT_BY), totals)
+            tables[title] = sorted(columns, key=lambda each: each.heading.lower() != "name")
     with _Workbook(path) as workbook:
         workbook.add_summary(delivery)
-        workbook.add_zones(totals, [*totals.zones, *unreached, *filter(None, [totals.outside])])
+        workbook.add_zones(summary)
         for title, columns in tables.items():
             workbook.add_table(title, columns)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ def write_waypoints(path: Path, delivery: Delivery) -> None:
         file.write("</gpx>\n")
 
 
-def _waypoint(place: np.ndarray, name: str, description: str, symbol: str, kind: str) -> str:
+def _waypoint(place: Sequence[float], name: str, description: str, symbol: str, kind: str) -> str:
     texts = {"name": name, "desc": description, "sym": symbol, "type": kind}
     return f'<wpt lat="{place[1]:.6f}" lon="{place[0]:.6f}">{"".join(map(text_element, texts, texts.values()))}</wpt>\n'
 
@@ -39,11 +39,10 @@ def _waypoints(delivery: Delivery) -> Iterator[str]:
         if np.isfinite(place).all():
             yield _waypoint(place, name, "; ".join(lines), "Flag, Red" if sure else "Flag, Blue", kind)
     for each in delivery.places("roads_cut"):
-        middle = each.shape.interpolate(0.5, normalized=True).coords[0]
-        yield _waypoint(middle, f"Road cut: {each.name}", each.status, "Danger Area", "Road cut")
+        yield _waypoint(each.degrees, f"Road cut: {each.name}", each.status, "Danger Area", "Road cut")
     for each in delivery.places("facility_status"):
         if each.status in (HIT, POSSIBLY_HIT):
-            yield _waypoint(each.shape.coords[0], f"{each.status}: {each.name}", each.status, "Building", "Facility")
+            yield _waypoint(each.degrees, f"{each.status}: {each.name}", each.status, "Building", "Facility")
 
 
 def _tracks(delivery: Delivery) -> Iterator[str]:

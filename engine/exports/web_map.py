@@ -178,14 +178,15 @@ def _map_data(delivery: Delivery) -> dict[str, Any]:
     columns = (each for each in delivery.brief_columns if each.heading not in ("Grade", "Check"))
     middle = survey.plane.degrees(np.array([survey.analysed.representative_point()]))[0, 0]
 
+    def latitudes_first(shape: shapely.Geometry) -> list[list[float]]:
+        longitudes, latitudes = shapely.get_coordinates(shape).T
+        return np.column_stack([latitudes, (longitudes - middle + 180) % 360 + middle - 180]).round(6).tolist()
+
     def places(name: str) -> list[dict[str, Any]]:
-        found = delivery.places(name)
-        lines = (shapely.get_coordinates(each.shape) for each in found)
-        points = (np.column_stack([line[:, 1], (line[:, 0] - middle + 180) % 360 + middle - 180]) for line in lines)
         return [
-            {"name": each.name, "status": each.status, "points": line.round(6).tolist()}
-            | {"colour": STATUS_COLOURS.get(each.status, ROAD_COLOUR)}
-            for each, line in zip(found, points)
+            {"name": each.name, "status": each.status, "colour": STATUS_COLOURS.get(each.status, ROAD_COLOUR)}
+            | {"lines": [*map(latitudes_first, shapely.get_parts(each.shape))], "place": each.degrees[::-1]}
+            for each in delivery.places(name)
         ]
 
     return {

@@ -40,7 +40,9 @@ def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str
     driver = DRIVERS[path.suffix.lower()]
     is_shapefile = driver == "ESRI Shapefile"
     geometries, geometry_type = (
-        _of_one_type(layer.geometries) if dimension == 2 else (layer.geometries, ("Point", "LineString")[dimension])
+        _of_one_type(layer.geometries)
+        if dimension == 2
+        else (layer.geometries, ("Point", "MultiLineString")[dimension])
     )
     settings = {"ENCODING": "UTF-8"} if is_shapefile else {"DESCRIPTION": provenance}
     crs = _crs_text(layer.crs) if layer.crs else None
@@ -70,7 +72,7 @@ def write_layer(path: Path, name: str, layer: Layer, style: str, provenance: str
             layer=None if is_shapefile else name,
             driver=driver,
             geometry_type=geometry_type,
-            promote_to_multi=geometry_type == "MultiPolygon",
+            promote_to_multi=geometry_type.startswith("Multi"),
             use_arrow=True,
             layer_options=settings,
             # 1.4 makes the GDAL of older QGIS releases warn.

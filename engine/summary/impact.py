@@ -19,6 +19,7 @@ from .zones import Zones
 
 LENGTH, HIT_BY = "length_m", "hit_by"
 _LEAST_OVERLAP_M2 = 1.0  # Neighbours that share a wall overlap by less.
+_LEAST_LENGTH_M = 0.05
 _POINT_TO_BUILDING_M = 15.0  # A facility's point is often beside its roof.
 
 
@@ -47,13 +48,14 @@ def _where(survey: Survey, zones: Zones, points: np.ndarray) -> dict[str, np.nda
 
 
 def _lines(shapes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the single lines of what an overlay left, and the row that each came from."""
-    lines, sources = shapely.get_parts(shapely.line_merge(shapes), return_index=True)
-    real = shapely.length(lines) > 0.01
-    return lines[real], rows[sources[real]]
+    """Return the lines of what an overlay left, and the rows that they came from."""
+    lines = shapely.line_merge(shapes)
+    real = shapely.length(lines) > _LEAST_LENGTH_M
+    return lines[real], rows[real]
 
 
 def cut_roads(source: str, survey: Survey, zones: Zones, reach: float, progress: Progress) -> Impact:
+    """Return one cut for each road and each patch that it crosses, however often a ragged outline meets it."""
     layer, roads = _read_assets(source, survey, progress)
     is_line = shapely.get_dimensions(roads) == 1
     if len(roads) and not is_line.any():

@@ -112,7 +112,7 @@
     <alias field="unseen_m2" name="Area not analysed (m²)"/>
     <alias field="unseen_pc" name="Share not analysed (%)"/>
     <alias field="road_cut_m" name="Road cut (m)"/>
-    <alias field="road_cuts" name="Stretches of road cut"/>
+    <alias field="road_cuts" name="Places where a road is cut"/>
     <alias field="road_unk_m" name="Road not analysed (m)"/>
     <alias field="bldg_hit" name="Buildings hit"/>
     <alias field="bldg_unk" name="Buildings not analysed"/>

@@ -232,12 +232,12 @@ function pick({ latlng }) {
 }
 
 function addPlaces() {
-  const add = (layer, { name, status, points }) =>
-    layer.addTo(map).on("click", () => showDetails(name, [["Status", status]], points[points.length >> 1], points));
-  for (const road of data.roads) add(L.polyline(road.points, { color: road.colour, weight: 6, bubblingMouseEvents: false }), road);
+  const add = (layer, { name, status, lines, place }) =>
+    layer.addTo(map).on("click", () => showDetails(name, [["Status", status]], place, lines));
+  for (const road of data.roads) add(L.polyline(road.lines, { color: road.colour, weight: 6, bubblingMouseEvents: false }), road);
   for (const each of [...data.facilities].reverse()) {
     const style = { radius: 7, color: "#000", fillColor: each.colour, fillOpacity: 1, bubblingMouseEvents: false };
-    add(L.circleMarker(each.points[0], style), each);
+    add(L.circleMarker(each.lines[0][0], style), each);
   }
 }
 

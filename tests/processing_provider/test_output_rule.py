@@ -134,7 +134,7 @@ def test_a_shipped_model_keeps_a_geopackages_layers_and_edits(image, project, co
     task.executed.connect(lambda _, values: results.update(values, done=True))
     QgsApplication.taskManager().addTask(task)  # As the toolbox does, off the main thread.
     wait_until(lambda: results)
-    assert (count(f"{path}|layername=project"), count(results["roads_not_analysed"])) == (1, 2), feedback.textLog()
+    assert (count(f"{path}|layername=project"), count(results["roads_not_analysed"])) == (1, 1), feedback.textLog()
     for edited in ("roads_not_analysed", "landslides"):
         whole = count(results[edited])
         delete_one(results[edited])

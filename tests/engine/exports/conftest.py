@@ -9,9 +9,10 @@ def town(tmp_path_factory):
     """The options of an export in which a user typed every text. The second Destroyed building is reviewed."""
     folder = tmp_path_factory.mktemp("town")
     with editing(save_town(folder / "town.gpkg"), BUILDINGS) as editor:
-        for field in ("name", "owner"):
+        for field in ("name", "owner", "zone", "confidence"):
             editor._database.execute(f"ALTER TABLE buildings ADD COLUMN {field} TEXT")
         editor.set(5, reviewed=1, name=TYPED, rev_note="<r><t>note</t></r>", reviewer="login7", owner="A. Owner")
+        editor.set(5, zone="Owner's zone", confidence="Owner's word")  # Aftermap has fields of these names too.
     return {
         "input": folder / "town.gpkg",
         "districts": save_wards(folder / "wards.gpkg", [TYPED, "Middle", "East"]),

@@ -1,6 +1,8 @@
 """Each file is read back by another library than wrote it: openpyxl, gpxpy, and GDAL."""
 
 import html
+import json
+import re
 import zipfile
 from xml.etree import ElementTree
 
@@ -44,6 +46,7 @@ def test_the_workbook(export, town):
     _, districts = table(book["Districts"])
     assert [(row["District"], row["Destroyed"]) for row in districts] == [(TYPED, 2), ("Middle", 0), ("East", None)]
     assert [row["Ground not analysed (%)"] for row in districts] == pytest.approx([51, 50, 100], abs=0.01)
+    assert [row["code"] for row in districts] == ["PC0", "PC1", "PC2"]
     tags, rows = table(book["Buildings"])
     assert [tags[name] for name in ("Longitude", "Latitude", "Grade")] == ["#geo+lon", "#geo+lat", "#severity"]
     assert [(row["No."], row["Grade"], row["Check"]) for row in rows[:3]] == [
@@ -54,6 +57,7 @@ def test_the_workbook(export, town):
     first = rows[0]
     assert (first["Longitude"], first["Latitude"]) == pytest.approx(in_degrees(point(90, 10)).coords[0], abs=1e-6)
     assert (len(rows), first["name"], first["Image date"], first["owner"]) == (30, TYPED, "2023-02-07", "A. Owner")
+    assert (first["District"], first["zone_1"], first["confidence"]) == (TYPED, "Owner's zone", "Owner's word")
     assert first["Reviewer's note"].strip() == "<r><t>note</t></r>"
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert not [cell for cell in cells if cell.data_type == "f" or cell.hyperlink or cell.value == "login7"]
@@ -159,6 +163,20 @@ def test_a_result_that_is_not_on_the_earth_gives_only_a_workbook(export, tmp_pat
     assert [row["Length (m)"] for row in rows] == [100, 20] and "Longitude" not in rows[0]
     with pytest.raises(InputError, match="no CRS on the Earth"):
         export(".html", input=tmp_path / "site.gpkg")
+
+
+def test_a_town_across_the_antimeridian_stays_in_one_piece(export, town, tmp_path):
+    east, north = geopandas.GeoSeries.from_xy([180], [-17], crs=4326).to_crs(32760)[0].coords[0]
+    for name in ("buildings", "analysed_area"):
+        frame = pyogrio.read_dataframe(town["input"], layer=name)
+        frame = frame.set_geometry(frame.translate(east - WEST - 200, north - NORTH))
+        frame.set_crs(32760, allow_override=True).to_file(tmp_path / "fiji.gpkg", layer=name)
+    made = export(".html", input=tmp_path / "fiji.gpkg")
+    assert (made.count, made.analysed_m2) == (30, pytest.approx(39_600, 0.003))
+    data = json.loads(re.search(r'id="data">(.*?)</script>', made.path.read_text(encoding="utf-8"))[1])
+    assert np.abs(data["features"]["steps"][2:]).max() < 10_000  # pixels of 7 cm
+    waypoints = gpxpy.parse(export(".gpx", input=tmp_path / "fiji.gpkg").path.read_text(encoding="utf-8")).waypoints
+    assert [round(each.longitude) for each in waypoints] == [180] * 5 + [-180]
 
 
 def test_the_colours_are_those_of_the_styles():

@@ -152,6 +152,13 @@ def test_roads_buildings_facilities_and_people_under_landslides(summary, slides,
     assert (reaching.road_cut_m, reaching.buildings_hit_count, reaching.facilities_hit) == (near(120), 2, 2)
 
 
+def test_a_ragged_landslide_cuts_a_road_in_one_place(summary, tmp_path):
+    comb = shapely.union_all([rectangle(0, 0, 100, 20), *square(np.arange(0, 100, 20), 20)])
+    slides = save_result(tmp_path / "comb.gpkg", LANDSLIDES, [comb], [0.9], rectangle(-50, -50, 200, 200))
+    made = summary(slides, roads=save_layer(tmp_path / "roads.gpkg", [line((-20, 25), (150, 25))]))
+    assert (made.road_cuts, made.road_cut_m) == (1, near(50))
+
+
 def test_a_facility_takes_its_buildings_grade_and_people_live_in_buildings(summary, town, people, tmp_path):
     sites = [point(70, 10), point(70, 22), point(390, 10), point(210, 10), point(410, 10), point(300, 80)]
     made = summary(town, facilities=save_layer(tmp_path / "sites.gpkg", sites, n=range(6)), population=people)
