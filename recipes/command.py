@@ -6,8 +6,6 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from .distillation import TEACHER
-
 
 def recipe_parser(description: str | None, recipes: Iterable[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
@@ -15,5 +13,4 @@ def recipe_parser(description: str | None, recipes: Iterable[str]) -> argparse.A
     parser.add_argument("output", type=Path)
     parser.add_argument("--recipe", choices=list(recipes), default="bundled")
     parser.add_argument("--start", type=Path, required=True, help="release 0.3.0's model folder")
-    parser.add_argument("--teacher", default=TEACHER, help="DINOv2-small's name or folder")
     return parser

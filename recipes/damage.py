@@ -13,18 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.model_card import AFTER, BEFORE, PAIR_FPN, Collapse, Input, ModelCard, RoofFinder
-from ..core.progress import Progress
 from ..models.damage.siamese.network import PairNetwork
 from ..models.damage.siamese.sampler import PairBatch
 from ..models.damage.siamese.training import PairTask, damage_loss, heads_loss
 from ..models.damage.tiles import Kind, PairGroup
 from ..models.runtime.devices import pick_device
-from ..models.training.loop import Schedule, fit
+from ..models.training.loop import Schedule
 from ..models.weights import save_weights
 from .archive import read_pair_tiles
 from .command import recipe_parser
-from .distillation import CREDIT, WIDTH, Student, Teacher
-from .fine_tuning import freeze_slow_layers, in_bfloat16, warm_start
+from .distillation import CREDIT, TEACHER, WIDTH, Student, Teacher
+from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, warm_start
 
 CARD = ModelCard(
     name="Aftermap damage 2",
@@ -67,21 +66,21 @@ _PROBE_WARM_UP = 200
 @dataclass(frozen=True)
 class Recipe:
     schedule: Schedule
-    distillation: float = 3.0  # the weight of the loss on the teacher's features
     left_out: tuple[str, ...] = ()
-    warm_start: bool = True  # from the weights of release 0.3.0, which saw xBD's `train` tiles and nothing else
-    fine_tune: bool = False  # only a part of those weights, which a processor can do
-    taught_crops: int | None = None  # of each batch. The teacher costs more than the student
+    fine_tune: bool = True  # a part of release 0.3.0's weights, which saw xBD's `train` tiles and nothing else
+    taught_crops: int | None = 2  # of each batch. The teacher costs more than the student
+    distillation: float = 2.0  # the weight of the loss on the teacher's features
 
 
-_TRIAL = Schedule(1800, 32, 256, 6e-4, 2e-3)
+_SCHEDULE = Schedule(4800, 8, 160, 1.5e-4, 5e-4)
 RECIPES = {
-    "cpu": Recipe(Schedule(4800, 8, 160, 1.5e-4, 5e-4), 2.0, fine_tune=True, taught_crops=2),
-    "bundled": Recipe(Schedule(7000, 40, 256, 8e-4, 2e-3)),
-    "without-turkiye": Recipe(_TRIAL, left_out=("turkiye-*",)),
-    # Thresholds are chosen on the sets that this one has not seen.
-    "without-kampala": Recipe(_TRIAL, left_out=("turkiye-adiyaman_[456]", "drone-kampala", "drone-nepal")),
-} | {f"without-{event}": Recipe(_TRIAL, left_out=(event,), warm_start=False) for event in LEFT_OUT}
+    "bundled": Recipe(_SCHEDULE),
+    "without-turkiye": Recipe(replace(_SCHEDULE, steps=1000), ("turkiye-*",)),
+} | {
+    # These start from ImageNet's weights, and need a GPU.
+    f"without-{event}": Recipe(Schedule(1800, 32, 256, 6e-4, 2e-3), (event,), fine_tune=False, taught_crops=None)
+    for event in LEFT_OUT
+}
 
 
 class ProbedStudent(Student):
@@ -137,25 +136,21 @@ def read_groups(tiles: Path, left_out: Sequence[str]) -> list[PairGroup]:
     return [group for group in groups if group.tiles]
 
 
-def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) -> ProbedStudent:
+def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) -> None:
     device = torch.device(pick_device("auto"))
     torch.manual_seed(0)
-    network = PairNetwork(CARD, pretrained=not recipe.warm_start)
-    if recipe.warm_start:
-        warm_start(network, start)
+    network = PairNetwork(CARD, pretrained=not recipe.fine_tune)
     if recipe.fine_tune:
+        warm_start(network, start)
         freeze_slow_layers(network.encoder)
-    student = ProbedStudent(network).to(device)
     task = DistilledPairs(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
-    output.mkdir(parents=True, exist_ok=True)
-    checkpoint = output / "checkpoint.safetensors"
-    fit(student, task, checkpoint, Progress(log=print))  # type: ignore[misc]
+    fit_in_folder(ProbedStudent(network).to(device), task, output)
     save_weights(output, network)
     replace(CARD, training=asdict(recipe)).write(output)
-    checkpoint.unlink(missing_ok=True)
-    return student
 
 
 if __name__ == "__main__":
-    arguments = recipe_parser(__doc__, RECIPES).parse_args()
+    parser = recipe_parser(__doc__, RECIPES)
+    parser.add_argument("--teacher", default=TEACHER, help="DINOv2-small's name or folder")
+    arguments = parser.parse_args()
     train(RECIPES[arguments.recipe], arguments.tiles, arguments.teacher, arguments.output, arguments.start)

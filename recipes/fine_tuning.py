@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from ..core.model_card import WEIGHTS_FILE
+from ..core.progress import Progress
+from ..models.training.loop import TrainingTask, fit
 
 
 def warm_start(network: nn.Module, start: Path) -> None:
@@ -32,3 +34,26 @@ def freeze_slow_layers(encoder: Any) -> None:
 def in_bfloat16(device: torch.device) -> torch.autocast:
     """Return autocast for any device. It is slow on a processor with no bfloat16 instructions."""
     return torch.autocast(device.type, torch.bfloat16)
+
+
+def fit_in_folder(network: Any, task: TrainingTask[Any], output: Path) -> None:
+    """Train, with a checkpoint in `output` from which the same command goes on."""
+    output.mkdir(parents=True, exist_ok=True)
+    checkpoint = output / "checkpoint.safetensors"
+    fit(network, task, checkpoint, Progress(log=print))
+    checkpoint.unlink(missing_ok=True)
+
+
+def joined(crops: Tensor, side: int) -> Tensor:
+    """Lay crops out as pictures of `side` crops each way, dealing them to the pictures in turn.
+
+    A network that sees only small crops learns to lean on their padded borders, and is less sure in a large scene.
+    """
+    _, channels, size, _ = crops.shape
+    pictures = crops.reshape(side, side, -1, channels, size, size).permute(2, 3, 0, 4, 1, 5)
+    return pictures.reshape(-1, channels, side * size, side * size).contiguous(memory_format=torch.channels_last)
+
+
+def parted(pictures: Tensor, side: int) -> Tensor:
+    """Undo `joined`, for a network's output at any stride."""
+    return pictures.unflatten(3, (side, -1)).unflatten(2, (side, -1)).permute(2, 4, 0, 1, 3, 5).flatten(0, 2)

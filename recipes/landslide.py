@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..core.model_card import LIGHT_FPN, ModelCard
-from ..core.progress import Progress
 from ..models.damage import tiles as pair_tiles
 from ..models.landslide.network import Segmenter, save_segmenter
+from ..models.landslide.scoring import segmentation_loss
 from ..models.landslide.tiles import Label, Tile, TileGroup
 from ..models.landslide.training import Batches
 from ..models.runtime.devices import pick_device
-from ..models.training.loop import Schedule, fit
+from ..models.training.loop import Schedule
 from .archive import read_landslide_tiles, read_pair_tiles
 from .command import recipe_parser
-from .distillation import CREDIT, Student, Teacher
-from .fine_tuning import freeze_slow_layers, in_bfloat16, warm_start
+from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, joined, parted, warm_start
 
 CARD = ModelCard(
     name="Aftermap landslides 2",
@@ -42,17 +40,16 @@ CARD = ModelCard(
         "Ground: NWPU-RESISC45, RSSCN7, AID (no terms stated); Bragagnolo et al. 2021 (CC BY 4.0)",
         "Cloud: CloudSEN12, HRC_WHU and Gaofen-1 (their own terms)",
         "xBD imagery: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)",
-        CREDIT,
     ],
     licence="CC BY-NC-SA 4.0: non-commercial use only",
 )
 # Each set's share of the crops. A name that ends in * is several sets.
 SHARES = {
-    "bijie": 0.17,
-    "bijie-ground": 0.07,
-    "hokkaido": 0.14,
-    "jiuzhaigou": 0.14,
-    "sichuan": 0.07,
+    "bijie": 0.16,
+    "bijie-ground": 0.10,
+    "hokkaido": 0.13,
+    "jiuzhaigou": 0.12,
+    "sichuan": 0.08,
     "planet-*": 0.09,
     "sentinel2": 0.13,
     "ground": 0.10,
@@ -64,44 +61,31 @@ TOWNS = ("guatemala-volcano", "hurricane-matthew", "hurricane-michael", "palu-ts
 FLOODS = ("hurricane-florence", "hurricane-harvey", "midwest-flooding")
 
 
+_JOINED = 3  # crops each way, in one picture
+
+
 @dataclass(frozen=True)
 class Recipe:
     schedule: Schedule
-    distillation: float = 1.0  # the weight of the loss on the teacher's features
     left_out: tuple[str, ...] = ()
-    fine_tune: bool = False  # release 0.3.0's weights, in part, which a processor can do
 
 
-_TRIAL = Schedule(2000, 64, 192, 5e-4, 2e-3, miss_cost=2)
+_SCHEDULE = Schedule(5400, _JOINED**2, 192, 1.2e-4, 4e-4, miss_cost=1.5)
 RECIPES = {
-    "cpu": Recipe(Schedule(9000, 8, 192, 1.2e-4, 4e-4, miss_cost=2), distillation=0, fine_tune=True),
-    "bundled": Recipe(Schedule(9000, 80, 256, 5e-4, 2e-3, miss_cost=2)),
-    # Settings are chosen, and the scene calibration is measured, on the sets that these have not seen.
-    "without-hokkaido": Recipe(_TRIAL, left_out=("hokkaido", "sichuan", "planet-g4")),
-    "without-jiuzhaigou": Recipe(_TRIAL, left_out=("jiuzhaigou", "sentinel2", "planet-g1", "planet-g0")),
+    "bundled": Recipe(_SCHEDULE),
+    # Settings are chosen on the sets that this one has not seen.
+    "trial": Recipe(replace(_SCHEDULE, steps=900), ("planet-g0", "planet-g1", "planet-g4", "sichuan")),
 }
 
 
-class DistilledBatches(Batches):
-    """The encoder also learns to give the teacher's features, which the teacher reads from the unchanged crop."""
+class JoinedBatches(Batches):
+    frozen_norms = True
 
-    def __init__(self, groups: Sequence[TileGroup], recipe: Recipe, teacher: Teacher, device: torch.device) -> None:
-        super().__init__(groups, CARD.anchors, recipe.schedule, device)
-        self._teacher, self._weight = teacher, recipe.distillation
-        self.frozen_norms = recipe.fine_tune
-
-    def loss(self, student: Any, step: int) -> Tensor:
-        plain, changed = self.draw(step)
-        levels: list[Tensor] = []
-        hook = student.network.body.encoder.register_forward_hook(lambda _, __, output: levels.extend(output))
-        with hook, in_bfloat16(self.device):
-            loss = self.batch_loss(student.network, changed, step)
-        if not self._weight:
-            return loss
-        features = torch.cat([levels[3], functional.interpolate(levels[4], scale_factor=2.0)], 1)
-        return loss + self._weight * student.feature_loss(
-            features, self._teacher(plain.rgb, 16), plain.labels != Label.NODATA
-        )
+    def loss(self, network: Segmenter, step: int) -> Tensor:
+        rgb, labels = self.draw(step)[1]
+        with in_bfloat16(self.device):
+            logits = parted(network(joined(rgb, _JOINED)), _JOINED)
+        return segmentation_loss(logits, labels, self.schedule.miss_cost)
 
 
 def _landslide_free(tiles: Path, events: Sequence[str], bands: slice) -> list[Tile]:
@@ -128,23 +112,16 @@ def read_groups(tiles: Path, left_out: Sequence[str]) -> list[TileGroup]:
     return groups
 
 
-def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) -> Segmenter:
+def train(recipe: Recipe, tiles: Path, output: Path, start: Path) -> None:
     device = torch.device(pick_device("auto"))
-    torch.manual_seed(0)
-    network: Any = Segmenter(CARD, pretrained=not recipe.fine_tune)
-    if recipe.fine_tune:
-        warm_start(network, start)
-        freeze_slow_layers(network.body.encoder)
-    student = Student(network, sum(network.body.encoder.feature_info.channels()[3:])).to(device)
-    task = DistilledBatches(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
-    output.mkdir(parents=True, exist_ok=True)
-    checkpoint = output / "checkpoint.safetensors"
-    fit(student, task, checkpoint, Progress(log=print))  # type: ignore[misc]
+    network: Any = Segmenter(CARD).to(device)
+    warm_start(network, start)
+    freeze_slow_layers(network.body.encoder)
+    task = JoinedBatches(read_groups(tiles, recipe.left_out), CARD.anchors, recipe.schedule, device)
+    fit_in_folder(network, task, output)
     save_segmenter(output, replace(CARD, training=asdict(recipe)), network)
-    checkpoint.unlink(missing_ok=True)
-    return network
 
 
 if __name__ == "__main__":
     arguments = recipe_parser(__doc__, RECIPES).parse_args()
-    train(RECIPES[arguments.recipe], arguments.tiles, arguments.teacher, arguments.output, arguments.start)
+    train(RECIPES[arguments.recipe], arguments.tiles, arguments.output, arguments.start)

@@ -4,9 +4,9 @@ from aftermap.models.landslide.scalar.guard import Predictions, checks_after
 
 
 def predictions(start, end, tta_iou):
-    logits, turned = np.full(1000, -5.0), np.zeros(1000, bool)
+    logits, turned = np.full(1000, -5.0), np.full(1000, -5.0)
     logits[start:end] = 5
-    turned[start : start + round((end - start) * tta_iou)] = True
+    turned[start : start + round((end - start) * tta_iou)] = 5
     return Predictions([], logits, turned)
 
 

@@ -29,7 +29,7 @@ class Predictions:
 
     maps: list[np.ndarray]  # logits, minus infinity on nodata
     logits: np.ndarray  # of the valid pixels
-    tta_mask: np.ndarray  # the same pixels, seen turned over and from higher up
+    tta_logits: np.ndarray  # of the same pixels, seen turned over and from higher up
 
     @classmethod
     def of(cls, predict: Predict, tiles: Sequence[Tile], known: Sequence[np.ndarray] = ()) -> Predictions:
@@ -42,7 +42,7 @@ class Predictions:
                 size = tuple(math.ceil(0.75 * side) for side in valid.shape)
                 view = cv2.resize(cv2.transpose(tile.rgb), size, interpolation=cv2.INTER_AREA)
                 logits = cv2.resize(predict(view), valid.shape).T
-            turned.append(logits[valid] > 0)
+            turned.append(logits[valid])
         return cls(maps, np.concatenate([each[np.isfinite(each)] for each in maps]), np.concatenate(turned))
 
     @property
@@ -51,8 +51,18 @@ class Predictions:
 
     @property
     def tta_iou(self) -> float:
-        """How well the two views agree."""
-        return _share(self.flagged & self.tta_mask, self.flagged | self.tta_mask)
+        """Return how well the two views agree."""
+        return _share(self.flagged & (self.tta_logits > 0), self.flagged | (self.tta_logits > 0))
+
+    @property
+    def near_misses(self) -> float:
+        """Return the ground that is a little short of the threshold, as a multiple of the ground flagged."""
+        return float(((self.logits > -SURE) & ~self.flagged).sum() / max(1, self.flagged.sum()))
+
+    def with_maps(self, maps: list[np.ndarray]) -> Predictions:
+        """Return the predictions with these maps. The second view's logits move as the first's did."""
+        logits = np.concatenate([each[np.isfinite(each)] for each in maps])
+        return Predictions(maps, logits, self.tta_logits + logits - self.logits)
 
 
 def checks_before(start: Predictions, target: Sequence[Tile]) -> list[Check]:

@@ -16,6 +16,9 @@ from .guard import SURE, Predict, Predictions
 from .outcome import Outcome
 
 LEAST_SURE_PIXELS = 300
+# Chosen on `train` sets that a model never saw: see docs/adaptation.md. A colour model widens each scar by about a
+# pixel, which costs most at a coarse anchor, and a small sample's figures swing. Both need the plainer sign.
+_NEAR_MISSES, _PLAIN_NEAR_MISSES, _FINE_GSD, _LARGE_SAMPLE = 0.45, 1.1, 2.0, 250_000
 
 
 def try_colour_correction(
@@ -34,6 +37,7 @@ def try_colour_correction(
 def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outcome]:
     """Give the card a colour model, if the network is unsure of the scene and has shown it some landslides."""
     start = so_far.after
+    is_fine_and_large = so_far.tiles[0].gsd < _FINE_GSD and start.logits.size >= _LARGE_SAMPLE
     checks = [
         Check(
             "Pixels that are surely landslide",
@@ -43,15 +47,21 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
             "it sees too few landslides here to learn from, and adapting would invent some",
         ),
         Check("Agreement between two views (IoU)", start.tta_iou, 0, 0.8, "it is already steady on this imagery"),
+        Check(
+            "Near misses for each flagged pixel",
+            start.near_misses,
+            _NEAR_MISSES if is_fine_and_large else _PLAIN_NEAR_MISSES,
+            math.inf,
+            "it shows no sign of missing landslides here",
+        ),
     ]
     if first_failure(checks):
         return card, so_far._replace(checks=checks)
     pictures = [correct_colours(tile.rgb, card.colour_correction) for tile in so_far.tiles]
     model = fit_colour_model(pictures, start.maps)
-    maps = [add_colour_logits(logits.copy(), rgb, model) for rgb, logits in zip(pictures, start.maps)]
-    tried = replace(start, maps=maps, logits=np.concatenate([each[np.isfinite(each)] for each in maps]))
+    tried = start.with_maps([add_colour_logits(logits.copy(), rgb, model) for rgb, logits in zip(pictures, start.maps)])
     growth = tried.flagged.sum() / start.flagged.sum()
-    checks.append(Check("Growth of the flagged area", growth, 0, 3, "its landslides' colours are too common here"))
+    checks.append(Check("Growth of the flagged area", growth, 0, 5, "its landslides' colours are too common here"))
     if first_failure(checks):
         return card, so_far._replace(checks=checks, rejected=tried)
     done = [*so_far.done, "learnt the colours of its landslides"]
