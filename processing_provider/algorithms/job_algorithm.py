@@ -201,6 +201,7 @@ class JobAlgorithm(BaseAlgorithm):
         group = f"{self.displayName()}: {Path(file_name(imagery[0].path)).stem}" if imagery else ""
         for depth, option in enumerate(self._options):
             if option.layer and outputs.get(option.name):
-                style_on_load(context, outputs[option.name], option.layer, result["provenance"], group, -depth)
+                height = len(self._options) * (option.geometry != "polygon") - depth  # A polygon would hide a line.
+                style_on_load(context, outputs[option.name], option.layer, result["provenance"], group, height)
         outputs.update({name: result.get(name) for name in self.job.figures})
         return {name.upper(): value for name, value in outputs.items() if value is not None}

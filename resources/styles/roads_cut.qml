@@ -5,7 +5,7 @@
       <symbol type="line" name="0" alpha="1">
         <layer class="SimpleLine" enabled="1">
           <Option type="Map">
-            <Option type="QString" name="line_color" value="190,0,60,255"/>
+            <Option type="QString" name="line_color" value="224,0,224,255"/>
             <Option type="QString" name="line_width" value="1.4"/>
             <Option type="QString" name="capstyle" value="round"/>
           </Option>

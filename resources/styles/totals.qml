@@ -1,5 +1,5 @@
 <!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
-<qgis version="3.34.0" styleCategories="Symbology|Fields|MapTips">
+<qgis version="3.34.0" styleCategories="Symbology|Labeling|Fields|MapTips" labelsEnabled="1">
   <renderer-v2 type="RuleRenderer">
     <rules key="all">
       <rule key="0" symbol="0" filter="hit_pc &gt;= 50" label="50% hit, or more"/>
@@ -94,6 +94,15 @@
       </symbol>
     </symbols>
   </renderer-v2>
+  <labeling type="simple">
+    <settings>
+      <text-style fieldName="if(zone LIKE 'Hexagon %', '', zone)" isExpression="1" fontSize="9" textColor="0,0,0,255">
+        <text-buffer bufferDraw="1" bufferSize="0.8" bufferSizeUnits="MM" bufferColor="255,255,255,255"/>
+      </text-style>
+      <placement placement="4"/>
+      <rendering drawLabels="1"/>
+    </settings>
+  </labeling>
   <aliases>
     <alias field="zone" name="District or hexagon"/>
     <alias field="count" name="Number of features"/>

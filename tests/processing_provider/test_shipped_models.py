@@ -50,7 +50,7 @@ def test_roads_cut_and_buildings_hit(scenes, project, context, feedback):
     assert list(layers) == ["Roads cut", "Buildings hit", "Roads not analysed", "Landslides", "Analysed area"]
     assert {feature["name"] for feature in layers["Roads cut"].getFeatures()} == {"through"}
     assert [feature["name"] for feature in layers["Buildings hit"].getFeatures()] == ["under"]
-    assert layers["Roads cut"].renderer().symbol().color().getRgb() == (190, 0, 60, 255)
+    assert layers["Roads cut"].renderer().symbol().color().getRgb() == (224, 0, 224, 255)
     assert layers["Landslides"].renderer().symbol().color().getRgb() == (255, 110, 0, 70)
     assert sum(metres(feature, project) for feature in layers["Roads cut"].getFeatures()) == pytest.approx(
         road(spot.y()).intersection(scars).length(), rel=0.02

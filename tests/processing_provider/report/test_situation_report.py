@@ -209,6 +209,18 @@ def test_a_layout_of_release_0_3_0_still_gets_its_sentence_and_its_table(project
     assert "Buildings: 1. Destroyed: 1." in report.pages[-1] and "Total" not in report.pages[-1]
 
 
+def test_a_cancel_between_pages_writes_nothing(project, town, context, feedback, tmp_path):
+    given = {"ANALYSED_AREA": analysed(project, box(0, 0, 400)), "DISTRICTS": districts(project, ["West", "Middle"])}
+    feedback.progressChanged.connect(lambda percent: 70 < percent < 100 and feedback.cancel())
+    task = QgsProcessingAlgRunnerTask(
+        SituationReport(), given | {"INPUT": town, "OUTPUT": str(tmp_path / "a.pdf")}, context, feedback
+    )
+    ended = QSignalSpy(task.executed)
+    QgsApplication.taskManager().addTask(task)
+    assert ended.wait(60_000) and feedback.isCanceled()
+    assert "Buildings: 30." in feedback.textLog() and not (tmp_path / "a.pdf").exists()
+
+
 def test_bad_input_is_named_and_an_earlier_report_stays(project, town, report, tmp_path):
     seen, earlier = analysed(project, box(0, 0, 400)), tmp_path / "report.pdf"
     far = drawn(project, "Far", "area_m2:double", [(box(90_000, 0, 100), 1.0)])
