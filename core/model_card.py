@@ -66,6 +66,8 @@ class RoofFinder:
 class Collapse:
     """How a pair network's "destroyed" logits are read pixel by pixel. Lengths are in pixels."""
 
+    # A building's score is at least its "destroyed" logit plus this, since a missed collapse costs most.
+    lift: float | None = None
     part_side: int = 28  # of the square, about a house, in which a large building's worst part is sought
     part_logit: float = 1.0  # a part with a higher mean flags its whole building
     rubble_logit: float | None = None  # above it lies rubble. None unless the logit was trained against bare ground
@@ -208,7 +210,7 @@ def _check(card: ModelCard) -> None:
         ),
         "after_only_weight": card.after_only_weight is None or within([card.after_only_weight], -1e-9, 1),
         "logit_offset": within([card.logit_offset], -100, 100),
-        "collapse": within([collapse.part_logit, collapse.rubble_logit or 0], -100, 100)
+        "collapse": within([collapse.part_logit, collapse.rubble_logit or 0, collapse.lift or 0], -100, 100)
         and within([collapse.part_side, collapse.rubble_width, collapse.rubble_spill], 0, 256, int),
         "roof_finder": within([finder.edge_logit], -100, 100)
         and within([finder.least_confidence, finder.sure_confidence], -1e-9, 1)

@@ -34,7 +34,8 @@ CARD = ModelCard(
     source_gsds=[0.35, 0.5, 1.0],
     inputs=(Input(BEFORE, optional=True), Input(AFTER)),
     roof_finder=RoofFinder(edge_logit=0.4, least_confidence=0.72, reach=5),
-    collapse=Collapse(rubble_logit=0.0),
+    logit_offset=0.5,
+    collapse=Collapse(lift=1.5, part_logit=0.0, rubble_logit=0.0),
     after_only_weight=0.3,
     credits=[
         "xBD: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)",

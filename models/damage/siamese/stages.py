@@ -69,8 +69,10 @@ class PairStages:
         """Return the means of the network's outputs over each building, and the logit of its worst part."""
         maps = view.through(self.runner)[1:]
         logits, features, changes = (_means(each, len(view.after) // each.shape[1], instances) for each in maps)
+        lift = self.card.collapse.lift
+        damage = logits[:, 0] if lift is None else np.maximum(logits[:, 0], logits[:, 1] + lift)
         return {
-            DAMAGE: logits[:, 0] - self.card.logit_offset,
+            DAMAGE: damage - self.card.logit_offset,
             DESTRUCTION: logits[:, 1],
             WORST_PART: self._worst_parts(view, instances),
             FEATURES: np.hstack([features, changes]),
