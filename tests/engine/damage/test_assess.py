@@ -199,6 +199,8 @@ def test_the_bundled_model_is_small_and_states_its_terms():
 def test_real_tiles_are_graded_well(data):
     pairs = [pair for pair in Data(data, "val").xbd_pairs() if len(pair.kinds)][::3]
     figures = Tally.pooled([run_pair("assess_damage", pair, True) for pair in pairs]).figures
+    assert figures["damaged_f1"] > 0.7
+    assert figures["intact_flagged"] < 0.12
     assert figures["auc"] > 0.88
     assert figures["uncompared"] < 0.05 * figures["compared"]
 
