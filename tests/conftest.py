@@ -39,7 +39,16 @@ def data():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["AFTERMAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """Only exported graphs outlast a session. They take seconds to make, and are named after all that decides them."""
+    os.environ["AFTERMAP_CACHE"] = str(cache := tmp_path_factory.mktemp("cache"))
+    if sys.platform == "linux":
+        (kept := Path.home() / ".cache" / "aftermap" / "test-graphs").mkdir(parents=True, exist_ok=True)
+        (cache / "graphs").symlink_to(kept)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("AFTERMAP_CACHE", str(tmp_path / "cache"))
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def test_an_unfinished_entry_is_not_used_and_old_ones_go():
     assert len(list(cache_folder("interrupted").iterdir())) < 15
 
 
-def test_a_damaged_graph_changes_no_map():
+def test_a_damaged_graph_changes_no_map(empty_cache):
     card, pixels = read_card(BUNDLED), [np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)]
     warm = OpenVinoBackend(BUNDLED, card, True, Progress())
     expected = warm(pixels)[0][0]

@@ -144,7 +144,7 @@ def test_a_gpu_that_agrees_is_used(monkeypatch):
     assert "torch" in runners.load_runner(BUNDLED, read_card(BUNDLED), "mps", Progress(warn=pytest.fail)).description
 
 
-def test_prepared_models_need_no_export_on_the_first_run():
+def test_prepared_models_need_no_export_on_the_first_run(empty_cache):
     prepare_bundled_models()
     for folder in (BUNDLED, BUNDLED.with_name("damage")):
         card = read_card(folder)

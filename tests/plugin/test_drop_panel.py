@@ -119,7 +119,7 @@ def test_the_map_extent_limits_the_estimate_and_the_run(panel, scenes, project, 
     look_at(qgis_canvas, image, WEST - 5000, NORTH, 100)
     panel.form.in_view.setChecked(True)
     assert (panel.form.summary.text(), panel.form.run.isEnabled()) == ("hills: outside the map extent.", False)
-    seen = look_at(qgis_canvas, image, WEST + 200, NORTH - 400, 150).intersect(image.extent()).area()
+    seen = look_at(qgis_canvas, image, WEST + 200, NORTH - 400, 160).intersect(image.extent()).area()
     wait_until(panel.form.run.isEnabled)
     assert f"{seen / 1e4:.1f} ha" in panel.form.summary.text()
     panel.form.run.click()
