@@ -92,11 +92,14 @@ class ResultStore:
     def marks(self, kind: str) -> list[Mark]:
         return [Mark(*row) for row in self.rows(Mark) if row[0] == kind]
 
+    def layer_columns(self) -> list[str]:
+        return [column[1] for column in self.database.execute(f"PRAGMA table_info({quoted(self.layer)})")]
+
     def layer_ids(self, less_rows: Iterable[int] = ()) -> set[str]:
         """Return the IDs that the saved layer has, whatever filter QGIS shows it through."""
-        columns, skipped = self.database.execute(f"PRAGMA table_info({quoted(self.layer)})").fetchall(), set(less_rows)
-        if ID not in (column[1] for column in columns):
+        if ID not in self.layer_columns():
             return set()
+        skipped = set(less_rows)
         rows = self.database.execute(f"SELECT rowid, {ID} FROM {quoted(self.layer)}")  # nosec B608
         return {name for row, name in rows if row not in skipped}
 

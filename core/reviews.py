@@ -19,6 +19,7 @@ IMAGE_DATE = "image_date"  # as 2023-02-07, or null
 MODEL_GRADE = "model_gra"  # of a graded product. A row whose grade differs from it has been graded by a person
 REVIEWER, REVIEW_TIME, NOTE = "reviewer", "rev_time", "rev_note"
 QUEUE = "aft_queue"  # the place in the default order of review, from 1; null comes last
+SAMPLE = "aft_sample"  # only once a random sample has been drawn
 # The types of the fields that every result has besides its product's. Release 0.3.0 wrote only the first two.
 FIELD_TYPES = {METHOD: str, REVIEWED: bool, ID: str, IMAGE_DATE: str, REVIEWER: str, REVIEW_TIME: str, NOTE: str}
 FIELD_TYPES |= {QUEUE: int}

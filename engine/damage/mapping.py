@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,16 @@ from ...models.runtime.devices import pick_device, uses_int8
 from ..mapping import MappingRun
 from ..raster.ground import reproject
 from ..results import map_result
+from ..tiling.block_runs import BlockRuns
 from ..vector.layers import Layer, mended_rows, polygon_parts, with_nulls
 from .config import PAPER_CONFIG, DamageModel, PipelineConfig, with_choices
-from .finders import FOOTPRINT, RUBBLE
+from .finders import FOOTPRINT, RUBBLE, Footprints
 from .grades import grade
 from .inputs import PipelineInputs, open_inputs
 from .outlines import regularize_outlines
 from .pipeline import STORED_FEATURES, Findings, Pipeline
+from .updating import ORIGIN, carried_forward, earlier_result
 
-ORIGIN = "origin"  # the result's field for where each outline came from
 SMALLEST_M2 = 10
 ONE_DATE = (
     "Only one image was used, from after the event. It cannot show a building that is gone and left no rubble. "
@@ -51,6 +53,18 @@ def detect_damage_ubdd(options: UbddOptions, progress: Progress) -> dict[str, An
     config = PAPER_CONFIG if options.preset == "paper" else PipelineConfig(scorer="change")
     config = with_choices(model.applied_to(config) if options.model else config, options)
     return _map_damage(options, config, model, False, progress)
+
+
+def features_of(buildings: Layer, options: MapOptions, progress: Progress) -> dict[str, np.ndarray]:
+    """Return the stored features that a run with these options would give some buildings. It writes nothing."""
+    model, config = DamageModel.open(options.model), PipelineConfig(finder="none")
+    with open_inputs(options, model.card, config.refine, progress) as inputs, BlockRuns(options.device) as runs:
+        shapes = mended_rows(inputs.pair.to_grid(buildings.geometries, buildings.crs))
+        inputs = replace(inputs, footprints=Footprints(shapely.STRtree(shapes)))
+        pipeline = Pipeline(config, inputs, model, options.device, progress.part(0, 0.05), options.exact)
+        findings, _ = pipeline.run(inputs.blocks(model.card.tiling), runs, progress.part(0.05, 1), [STORED_FEATURES])
+    stored = stored_scores(findings, pipeline.feature_source)
+    return {name: stored[name] for name in (map_result.SOURCE, map_result.FEATURES)}
 
 
 def _map_damage(
@@ -84,10 +98,14 @@ def _map_damage(
             findings = findings.take(findings.origins == FOOTPRINT)
         if adapts:
             run.record.facts["Adaptation"] = _adapt(findings, pair.grid.gsd, run.progress)
+        if earlier := earlier_result(options.footprints, inputs):  # Its fields come back with its verdicts.
+            assert footprints and footprints.layer  # nosec B101
+            footprints.layer.fields.clear()
         layer, kept = _building_layer(inputs, findings, options.threshold, config.refine)
         if footprints and (added := np.count_nonzero(layer.fields[ORIGIN] != FOOTPRINT)):
             run.note({"Footprints": f"They lack {added:,} building(s), which were added and marked in '{ORIGIN}'."})
-        figures = run.write(run.result(layer, coverage, stored_scores(findings.take(kept), pipeline.feature_source)))
+        result = run.result(layer, coverage, stored_scores(findings.take(kept), pipeline.feature_source))
+        figures = run.write(carried_forward(earlier, result, progress) if earlier else result)
     counts = ", ".join(f"{figures[each.figure]:,} {each.name}" for each in BUILDINGS.grades)
     progress.log(f"{figures['count']:,} building(s): {counts}.")
     return figures

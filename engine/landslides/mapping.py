@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from ..output.score_raster import BYTES_A_PIXEL, ScoreRaster
 from ..raster.scene import open_scene
 from ..raster.stack import RasterStack
 from ..raster.terrain import Terrain
+from ..tiling.block_runs import Coverage
 from ..tiling.blocks import area_of_interest
 from ..vector.layers import Layer
 from ..vector.polygons import Shapes
@@ -42,35 +44,8 @@ class _Inputs(NamedTuple):
 
 def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
     """Outline the landslides in one image, and return the run's figures."""
-    model = ModelFolder(*open_model(options.model))
     with MappingRun(options, LANDSLIDES, progress) as run:
-        stack, area, earlier, terrain = inputs = _open_inputs(options, model.card, run)
-        grid, within = Inference(model, options, progress).output_grid(stack, area)
-        pixels = (grid.box.polygon if within is None else within).area
-        run.begin(stack, pixels * (_POLYGON_BYTES_A_PIXEL + BYTES_A_PIXEL * bool(options.probability)))
-        scratch = Path(run.enter_context(tempfile.TemporaryDirectory()))
-        files: dict[Destination, Path] = {}
-        if options.adapt and (options.self_trains or "adapted" not in model.card.training):
-            model = _adapt(options, inputs, model, scratch, files, run)
-        mapping = run.progress.part(_adapting_share(options), 0.95)
-        inference = Inference(model, options, mapping)
-        device = "a cluster" if options.scheduler else inference.runner().description
-        run.note({"Model": model.credit, "Device": f"{device}."})
-
-        raster = None
-        if options.probability:
-            raster = run.enter_context(closing(ScoreRaster(scratch, grid, stack.crs, within, run.record.to_text())))
-        part = mapping.part(0, 0.6 if earlier else 1)
-        shapes, coverage = inference.segmentation.run(stack, area, run.runs, part, raster)
-        coverage.check(stack)
-        if earlier:
-            inference = Inference(_for_earlier_image(model, earlier, options, mapping), options, mapping)
-            shapes = keep_new(shapes, stack, earlier, inference.segmentation, run.runs, mapping.part(0.6, 1))
-        layer = _landslide_layer(shapes, stack, options.min_area)
-        if terrain:
-            layer = _on_slopes(layer, terrain, options.min_slope, mapping)
-        if raster:
-            files[run.places["probability"]] = raster.finish()
+        layer, coverage, files = find_landslides(options, run)
         figures = run.finish(layer, coverage, files)
     flagged = round(float(layer.fields[AREA].sum()), 1)
     progress.log(
@@ -78,6 +53,44 @@ def map_landslides(options: MapOptions, progress: Progress) -> dict[str, Any]:
         f"{flagged / 1e4:,.2f} ha of the {figures['analysed_m2'] / 1e4:,.2f} ha analysed."
     )
     return figures | {"landslide_m2": flagged}
+
+
+def find_landslides(
+    options: MapOptions,
+    run: MappingRun,
+    adjust: Callable[[Inference, RasterStack, shapely.Geometry | None], Inference] = lambda inference, *_: inference,
+) -> tuple[Layer, Coverage, dict[Destination, Path]]:
+    """Return what `run.finish` takes. `adjust` may change the inference on the image, and then on the earlier one."""
+    model = ModelFolder(*open_model(options.model))
+    stack, area, earlier, terrain = inputs = _open_inputs(options, model.card, run)
+    grid, within = Inference(model, options, run.progress).output_grid(stack, area)
+    pixels = (grid.box.polygon if within is None else within).area
+    run.begin(stack, pixels * (_POLYGON_BYTES_A_PIXEL + BYTES_A_PIXEL * bool(options.probability)))
+    scratch = Path(run.enter_context(tempfile.TemporaryDirectory()))
+    files: dict[Destination, Path] = {}
+    if options.adapt and (options.self_trains or "adapted" not in model.card.training):
+        model = _adapt(options, inputs, model, scratch, files, run)
+    mapping = run.progress.part(_adapting_share(options), 0.95)
+    inference = adjust(Inference(model, options, mapping), stack, area)
+    device = "a cluster" if options.scheduler else inference.runner().description
+    run.note({"Model": model.credit, "Device": f"{device}."})
+
+    raster = None
+    if options.probability:
+        raster = run.enter_context(closing(ScoreRaster(scratch, grid, stack.crs, within, run.record.to_text())))
+    part = mapping.part(0, 0.6 if earlier else 1)
+    shapes, coverage = inference.segmentation.run(stack, area, run.runs, part, raster)
+    coverage.check(stack)
+    if earlier:
+        inference = Inference(_for_earlier_image(model, earlier, options, mapping), options, mapping)
+        segmentation = adjust(inference, earlier, None).segmentation
+        shapes = keep_new(shapes, stack, earlier, segmentation, run.runs, mapping.part(0.6, 1))
+    layer = _landslide_layer(shapes, stack, options.min_area)
+    if terrain:
+        layer = _on_slopes(layer, terrain, options.min_slope, mapping)
+    if raster:
+        files[run.places["probability"]] = raster.finish()
+    return layer, coverage, files
 
 
 def _open_inputs(options: MapOptions, card: ModelCard, run: MappingRun) -> _Inputs:

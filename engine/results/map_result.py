@@ -15,7 +15,7 @@ from ...core.destinations import ANALYSED_AREA
 from ...core.outputs.rule import Destination
 from ...core.products import AREA, Product
 from ...core.provenance import Provenance
-from ...core.result_store import Mark, UndoStep, Written
+from ...core.result_store import REJECTED, Mark, UndoStep, Written
 from ...core.reviews import ID, IMAGE_DATE, MODEL_GRADE, REVIEWED, UNREVIEWED, new_ids
 from ..output.outputs import Result, write_results
 from ..vector.layers import Layer
@@ -23,6 +23,7 @@ from ..vector.layers import Layer
 # The keys of `MapResult.stored`. All but the last are columns of `Written`.
 FIRST_SCORE, DESTRUCTION, SOURCE, FEATURES, MAPPED_AT = Written._fields[2:]
 ROW = "row"  # its number in the file that it was read from, or NaN
+_REFINED = "Refinement"  # the label of a fact
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class MapResult:
     def __len__(self) -> int:
         return len(self.layer.geometries)
 
+    def __bool__(self) -> bool:
+        return True  # Even with no rows.
+
     @property
     def ids(self) -> np.ndarray:
         return self.layer.fields[ID]
@@ -47,13 +51,19 @@ class MapResult:
         return self.layer.fields[REVIEWED]
 
     @property
+    def verdicts(self) -> int:
+        """The number of reviewed rows and rejections."""
+        return int(self.reviewed.sum()) + len(self.marks_of(REJECTED))
+
+    @property
     def figures(self) -> dict[str, Any]:
         """The counts and the record that a job returns."""
         grades = self.layer.fields.get(self.product.grade_field)
         figures: dict[str, Any] = {each.figure: int(np.sum(grades == each.name)) for each in self.product.grades}
         if self.analysed:
             figures["analysed_m2"] = round(float(self.analysed.fields[AREA].sum()), 1)
-        return figures | {"count": len(self), "provenance": self.record.to_text(), "warnings": self.record.warnings}
+        figures |= {"count": len(self), "verdicts": self.verdicts}
+        return figures | {"provenance": self.record.to_text(), "warnings": self.record.warnings}
 
     def marks_of(self, kind: str) -> list[Mark]:
         return [each for each in self.marks if each.kind == kind]
@@ -79,6 +89,12 @@ class MapResult:
         if not self.product.measuring_job:
             return self
         return replace(self, layer=as_inventory(self.layer, self.analysed, self.product.type_field))
+
+    def with_undo_steps(self, steps: list[UndoStep]) -> MapResult:
+        """Return a result that has been refined so many times, with a record that says whether it has."""
+        facts = {label: text for label, text in self.record.facts.items() if label != _REFINED}
+        facts |= {_REFINED: "The unreviewed features were improved from a person's verdicts."} if steps else {}
+        return replace(self, undo=steps, record=replace(self.record, facts=facts))
 
     def followed_by(self, others: Sequence[MapResult]) -> MapResult:
         """Return this result with the others' rows at its end. They must be in its CRS."""

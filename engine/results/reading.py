@@ -83,7 +83,8 @@ def interpret(place: LayerPlace, product: Product, description: str, saved: Laye
     others = [each for each in marks if each.kind != REJECTED]
     if not any(each.kind == SEEN for each in others):
         others.append(Mark(SEEN, record.time, None, time=date_text(record)))
-    return replace(result, marks=[*others, *rejections.values()])
+    result = replace(result, marks=[*others, *rejections.values()])
+    return result.with_undo_steps(undo) if undo else result
 
 
 def _read_store(place: LayerPlace) -> tuple[list[tuple[Any, ...]], list[Mark], list[UndoStep]]:
@@ -170,8 +171,12 @@ def _analysed_area(place: LayerPlace, description: str, layer: Layer) -> Layer |
         own = [name for name in names if name == f"{place.name}_{ANALYSED_AREA}"]
         own += [name for name in names if described[name] == description]
         # Editing a result's metadata changes its description. Alone in its file, it still owns the area.
-        is_alone = len(set(described) - {"layer_styles", "changes"}) == 2
-        own = own or names * is_alone
+        if len(set(described) - {"layer_styles", "changes"}) == 2:
+            own += [
+                name
+                for name in names
+                if Provenance.parse(description).time in ("", Provenance.parse(described[name]).time)
+            ]
         beside = place.beside(own[0]) if own else LayerPlace(area_file_beside(place.path), "")
     with suppress(InputError):
         return _area(read_polygon_layer(str(beside)), layer) if beside.path.exists() else None

@@ -80,8 +80,8 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
         if about["driver"] == "FlatGeobuf" and not subset and len(frame) < about["features"]:
             raise cut_off_error(path)
         table = read(read_geometry=False) if "geometry" in about["fields"] else frame  # There, shapes have that name.
-        fields = {about["fid_column"]: _column(frame.index)} if has_key else {}
-        fields |= {field: _column(table[field]) for field in about["fields"]}
+        fields = {about["fid_column"]: layer_column(frame.index)} if has_key else {}
+        fields |= {field: layer_column(table[field]) for field in about["fields"]}
     except (DataSourceError, DataLayerError, OSError) as error:
         raise InputError(
             f"{source} is missing, damaged or not a vector layer; check the path and the layer's name."
@@ -93,7 +93,7 @@ def read_layer(source: str, usual_name: str | None = None) -> Layer:
     return Layer(frame.geometry.to_numpy(), fields, frame.crs)
 
 
-def _column(series: Any) -> Any:
+def layer_column(series: Any) -> Any:
     """Return a column as a NumPy array where that loses nothing: a null is then NaN, or None in text."""
     if series.dtype == "str":
         return series.to_numpy(object, na_value=None)

@@ -78,6 +78,8 @@ class JobAlgorithm(BaseAlgorithm):
             if not option.is_output
         }
         self._results = read_results(self, self._options, parameters, context)
+        for each in self._results["input"] if self._values.get("in_place") else ():
+            each.take_itself()
         product = next((results[0].product.name for results in self._results.values()), "")
         self._options = named_for(product, self.job.options.declared())
         self._options = [each for each in self._options if not each.needs or self._values[each.needs] is not None]
@@ -128,6 +130,11 @@ class JobAlgorithm(BaseAlgorithm):
                 for destination in self._destinations.values():  # What a killed worker left.
                     clear_abandoned(destination.folder)
 
+    def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
+        for each in self._results["input"] if not self._refusal and self._values.get("in_place") else ():
+            each.reload(context)
+        return {}
+
     def _rasters(self, values: dict[str, Any]) -> list[Any]:
         given = [values[option.name] for option in self._options if option.kind in (Kind.RASTER, Kind.RASTERS)]
         return [each for value in filter(None, given) for each in (value if isinstance(value, list) else [value])]
@@ -165,15 +172,20 @@ class JobAlgorithm(BaseAlgorithm):
         self._edits.check()
         values = self._with_files(scratch, context, steps)
         written = {name: each.place for name, each in self._destinations.items()}
+        writes = any(layer.text for layer in self._layers.values())  # A job may only change its input.
         drafts = {
             # Not in the scratch folder: QGIS keeps a GeoPackage open, and Windows cannot then delete its folder.
             option.name: LayerPlace(Path(QgsProcessingUtils.generateTempFilename(f"{option.name}.gpkg")), option.layer)
             for option in self._options
             if option.name in self._layers
+            and writes
             and not (option.name in written and written[option.name].path.suffix.lower() in DRIVERS)
         }
         values |= {name: str(place) for name, place in (written | drafts).items()}
         result = WORKERS.run({"job": self.job.name, "options": values, "scratch": str(scratch)}, steps)
+        if ANALYSED_AREA in self._layers and "analysed_m2" not in result:  # The input had none to pass on.
+            del self._layers[ANALYSED_AREA]
+            written.pop(ANALYSED_AREA, None)
 
         self.answer = result  # For an algorithm that runs this one, and needs more than its outputs.
         outputs: dict[str, Any] = {name: str(place) for name, place in written.items() if place.path.exists()}
@@ -193,7 +205,8 @@ class JobAlgorithm(BaseAlgorithm):
                 outputs[option.name] = layer.fill_sink(self, parameters, context, open_layer(values[option.name]))
             elif option.name in written:
                 outputs[option.name] = layer.announce(written[option.name], tr(option.label), context)
-        if ANALYSED_AREA in self._layers and ANALYSED_AREA not in outputs and not self._layers["output"].is_temporary:
+        is_unsaved = writes and ANALYSED_AREA in self._layers and ANALYSED_AREA not in outputs
+        if is_unsaved and not self._layers["output"].is_temporary:
             feedback.pushWarning(
                 tr("The analysed area was not saved, since the result is not a file; give it a place.")
             )

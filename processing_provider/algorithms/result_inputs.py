@@ -45,7 +45,7 @@ class ResultInput:
         self.is_saved = bool(is_readable) and not layer.isModified()
         if self.place and self.place.is_geopackage and not self.place.name:
             self.place = self.place._replace(name=_layer_names(layer)[0])
-        self.record = provenance_of(layer)
+        self._name, self.record = layer.name(), provenance_of(layer)
         if self._is_part:
             part = {PART: "Only the filtered or selected features of the result were used."}
             self.record = replace(self.record, facts=self.record.facts | part)
@@ -58,6 +58,29 @@ class ResultInput:
     @property
     def _goes_as_it_is(self) -> bool:
         return self.is_saved and not self._is_part
+
+    def take_itself(self) -> None:
+        """Prepare for a job that changes the file itself, whatever part of it is shown or selected."""
+        if not (self.place and self.place.is_geopackage):
+            raise InputError(
+                tr("{layer} is not in a GeoPackage, so it cannot be changed itself; give an output.").format(
+                    layer=self._name
+                )
+            )
+        if not self.is_saved:
+            raise InputError(tr("{layer} has unsaved edits; save them first.").format(layer=self._name))
+        self._is_part = False
+
+    def reload(self, context: QgsProcessingContext) -> None:
+        """Show what such a job has changed. Call it on the main thread."""
+        for layer in context.project().mapLayers().values() if context.project() else ():
+            if (
+                isinstance(layer, QgsVectorLayer)
+                and self.place
+                and self.place.overlaps(LayerPlace.parse(layer.source()))
+            ):
+                layer.reload()
+                layer.triggerRepaint()
 
     def as_file(self, scratch: Path, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> str:
         """Return what the engine is to read."""

@@ -11,7 +11,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-SAMPLE_FIELD = "aft_sample"
+from ...core.reviews import SAMPLE
+
+SAMPLE_FIELD = SAMPLE
 _TAIL = 0.025
 
 
