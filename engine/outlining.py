@@ -37,7 +37,8 @@ def outline_clicks(options: OutlineOptions, progress: Progress) -> dict[str, Any
         return {"outline": shapely.MultiPolygon().wkt}
     logits = view.logits(clicks)
     parts = join([outline(np.pad(logits, 1, "edge"), Box(0, 0, *logits.shape[::-1]))]).polygons
-    parts = np.array([_without_specks(part) for part in parts], object)
+    inside = shapely.multipoints([click[:2] for click in clicks if click.inside])
+    parts = np.array([_without_specks(part) for part in parts[shapely.dwithin(parts, inside, 1)]], object)
     if options.squared and len(parts):
         parts = regularize_outlines(parts)
     return {"outline": shapely.union_all(parts).wkt}

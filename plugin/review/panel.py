@@ -83,6 +83,7 @@ class ReviewPanel(QgsDockWidget):
         controls.note.editingFinished.connect(self._keep_note)
         controls.report.setMenu(DeliverMenu(forms, controls.result.currentLayer, controls))
         controls.cancel.clicked.connect(self.revisions.cancel)
+        controls.result.activated.connect(self.revisions.forget_status)
         controls.rename.triggered.connect(self._ask_name)
         controls.by_hand.aboutToShow.connect(self._list_footprints)
         controls.result.layerChanged.connect(self._begin)

@@ -57,6 +57,8 @@ class Revisions(QObject):
 
     def _improved(self, layer_id: str, product: Product, imagery: dict[str, str], results: Results) -> None:
         figures = {name.lower(): number(value) for name, value in results.items() if isinstance(value, (int, float))}
+        if "OUTPUT" not in results:  # The order of review changes, even if the map does not.
+            self._reload(layer_id)
         if not results["IMPROVED"]:
             reason = self.run.feedback.warnings[-1:] if self.run else []
             self.status = " ".join(reason) or tr("The map is as it was: it would not be better on your verdicts.")
@@ -64,7 +66,6 @@ class Revisions(QObject):
         self.status = tr("Improved from {verdicts} verdicts. Features changed: {changed}.").format(**figures)
         if "OUTPUT" not in results:
             self.undoable.append(layer_id)
-            self._reload(layer_id)
         else:
             self._replace(layer_id, product, LayerPlace.parse(results["OUTPUT"]), imagery)
 
@@ -167,6 +168,11 @@ class Revisions(QObject):
         layer = load_result(place, product, self._project, self._project.mapLayer(old_id))
         remember_imagery(layer, *(self._project.mapLayer(imagery[date]) for date in ("before", "after")))
         self.replaced.emit(layer)
+
+    def forget_status(self) -> None:
+        if self.run is None:
+            self.status = ""
+            self.changed.emit()
 
     def cancel(self) -> None:
         if self.run:

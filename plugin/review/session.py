@@ -15,6 +15,7 @@ from ...core.products import Grade, Product
 from ...core.reviews import NOTE, REVIEWED, is_reviewed
 from ...processing_provider.results.layers import new_field, sampled, value_of
 from ...processing_provider.results.sample import SAMPLE_FIELD, Estimate, draw_sample, estimate_affected
+from ...processing_provider.results.upgrade import store_place
 from ...processing_provider.translation import tr
 from ..background import BackgroundTask, stop_task
 from .edits import add_outline, watcher_of
@@ -47,8 +48,9 @@ class ReviewSession(QObject):
         layer.undoStack().indexChanged.connect(self._edited)
         layer.selectionChanged.connect(self.changed)
         layer.selectionChanged.connect(self.selection_changed)
-        # Saving renumbers a Shapefile's features.
-        for signal in (layer.afterCommitChanges, layer.afterRollBack, layer.subsetStringChanged):
+        layer.beforeCommitChanges.connect(self._saving)
+        layer.afterCommitChanges.connect(self._saved)
+        for signal in (layer.afterRollBack, layer.subsetStringChanged):
             signal.connect(self._start_over)
         self._soon.start()
 
@@ -121,6 +123,17 @@ class ReviewSession(QObject):
     def _start_over(self) -> None:
         self._current, self._judged = None, {}
         self._forget_queue()
+
+    @pyqtSlot()
+    def _saving(self) -> None:
+        self._judged = {}  # Saving empties the undo stack, which would look like an undo of everything.
+
+    @pyqtSlot()
+    def _saved(self) -> None:
+        """Stay on the current feature only in a GeoPackage. Saving renumbers the features of other formats."""
+        current = self._current if store_place(self.layer) else None
+        self._start_over()
+        self._current = current
 
     def reread(self) -> None:
         """Read the layer again, after its file has changed. The feature in view stays: a key may be on its way."""

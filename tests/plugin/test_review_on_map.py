@@ -75,6 +75,14 @@ def test_a_click_opens_a_feature_and_the_map_stays_there(panel, project, canvas)
     assert "the model said Damaged, reviewed by " in panel.controls.feature.text()
 
 
+def test_saving_leaves_the_review_and_the_map_where_they_are(panel, project, canvas, tmp_path):
+    review(panel, saved_as(project, buildings(project, STREET), tmp_path / "town.gpkg"))
+    press(panel, Key.Key_1, *[Key.Key_Left] * 3)
+    current, extent = panel.session.current.id(), canvas.extent()
+    save(panel)
+    assert (panel.session.current.id(), canvas.extent()) == (current, extent)
+
+
 def test_one_key_grades_a_selection_and_one_undoes_it(panel, project):
     town = review(panel, buildings(project, STREET))
     town.selectByIds([5, 6, 7])
