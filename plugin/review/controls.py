@@ -21,7 +21,6 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
-from ...core.jobs import JOBS
 from ...core.products import Product
 from ...core.reviews import NOTE
 from ...processing_provider.results.layers import value_of
@@ -174,13 +173,9 @@ class Controls(QWidget):
             ([self.draw], is_free),
             ([self.undo], unsaved or is_drafting),
             ([self.save], unsaved),
-            ([self.mode, self.pick, self.outline, self.report], session is not None),
-            ([self.merge], session is not None and "merge_results" in JOBS),
-            ([self.improve], bool(session and session.product.refiner) and not is_busy and "refine_result" in JOBS),
-            (
-                [self.comparison.update_result],
-                bool(session and session.product.goals) and not is_busy and "merge_results" in JOBS,
-            ),
+            ([self.mode, self.pick, self.outline, self.report, self.merge], session is not None),
+            ([self.improve], bool(session and session.product.refiner) and not is_busy),
+            ([self.comparison.update_result], bool(session and session.product.goals) and not is_busy),
             ([self.train], bool(session and session.product.trainer)),
         ):
             for widget in widgets:
