@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from ...core.destinations import LayerPlace
 from ...core.products import BUILDINGS, identify
 from ...core.progress import Progress
 from ...core.reviews import ID
@@ -25,7 +24,9 @@ def earlier_result(source: str | None, inputs: PipelineInputs) -> MapResult | No
     given = inputs.footprints and inputs.footprints.layer
     if not (source and given and identify("", given.fields) is BUILDINGS):
         return None
-    whole = read_result(str(LayerPlace.parse(source, BUILDINGS.name)))
+    whole = read_result(source, preferred=BUILDINGS)
+    if not whole.record.version:  # In the copy that QGIS hands over, the layer's row numbers have become a field.
+        whole.layer.fields.pop("fid", None)
     rows = {shape: row for row, shape in enumerate(shapely.to_wkb(whole.layer.geometries).tolist())}
     used = in_crs(whole.take(np.array([rows[each] for each in shapely.to_wkb(given.geometries)], int)), inputs.pair.crs)
     return within(used, inputs.pair.to_map(np.array([inputs.area]))[0])

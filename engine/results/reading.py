@@ -27,8 +27,8 @@ from .measures import remeasured, true_areas
 _BULK = 20
 
 
-def find_result(source: str) -> tuple[LayerPlace, Product, str]:
-    """Return a result's layer, its product and its description. A file of several results must name one."""
+def find_result(source: str, preferred: Product | None = None) -> tuple[LayerPlace, Product, str]:
+    """Return a result's layer, its product and its description. A file of several must name one, or prefer one."""
     path, name = LayerPlace.parse(source)
     found = []
     try:
@@ -42,18 +42,18 @@ def find_result(source: str) -> tuple[LayerPlace, Product, str]:
         raise InputError(f"{source} is missing, damaged or not a vector layer; check the path.") from error
     if not found:
         raise InputError(f"{source} is not a result of Aftermap; choose a layer of {' or '.join(PRODUCTS)}.")
-    if len(found) > 1:
+    if len(found := [each for each in found if each[1] is preferred] or found) > 1:
         listed = ", ".join(place.name for place, _, _ in found)
         raise InputError(f'{path.name} has the results {listed}; name one, as in "{found[0][0]}".')
     return found[0]
 
 
-def read_result(source: str, analysed: str | None = None) -> MapResult:
+def read_result(source: str, analysed: str | None = None, preferred: Product | None = None) -> MapResult:
     """Return a whole result, with today's fields, every verdict marked, and measures that fit the outlines.
 
     `analysed` is a polygon layer that stands in for the analysed area that was written with it.
     """
-    place, product, description = find_result(source)
+    place, product, description = find_result(source, preferred)
     result = interpret(place, product, description, read_polygon_layer(str(place)))
     if not analysed:
         return result

@@ -68,3 +68,20 @@ def test_in_place_takes_only_a_saved_geopackage(copy, project, context):
     temporary = project.addMapLayer(merge(copy)["OUTPUT"])
     with pytest.raises(QgsProcessingException, match="not in a GeoPackage"):
         processing.run("aftermap:refine_result", {"INPUT": temporary, "IN_PLACE": True}, context=context)
+
+
+def test_a_result_as_footprints_keeps_its_ids_its_fields_and_an_unsaved_verdict(release_0_3_0, project, tmp_path):
+    pair = {"PRE": str(release_0_3_0 / "before.tif"), "POST": str(release_0_3_0 / "after.tif"), "ADD_MISSING": False}
+    given = {"FOOTPRINTS": str(release_0_3_0 / "footprints.geojson"), "OUTPUT": str(tmp_path / "first.gpkg")}
+    first = project.addMapLayer(QgsVectorLayer(processing.run("aftermap:assess_damage", pair | given)["OUTPUT"]))
+    first.startEditing()
+    for name, value in (("reviewed", True), ("damage_gra", "Not Analysed")):
+        first.changeAttributeValue(1, first.fields().indexOf(name), value)
+    given = {"FOOTPRINTS": first, "OUTPUT": str(tmp_path / "second.gpkg")}
+    second = QgsVectorLayer(processing.run("aftermap:assess_damage", pair | given)["OUTPUT"])
+    rows = [
+        [(each["aft_id"], each["damage_gra"], each["reviewed"]) for each in layer.getFeatures()]
+        for layer in (first, second)
+    ]
+    first.rollBack()
+    assert (rows[1], second.fields().names()) == (rows[0], first.fields().names())
