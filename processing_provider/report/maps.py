@@ -9,6 +9,7 @@ from qgis.core import (
     QgsExpression,
     QgsFeatureRequest,
     QgsFeatureSource,
+    QgsFeedback,
     QgsGeometry,
     QgsRasterLayer,
     QgsRectangle,
@@ -18,6 +19,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QSizeF
 from qgis.PyQt.QtGui import QImage
 
+from ...core.products import Product
 from ...core.summary.totals import OUTSIDE, ROAD_COLOUR, ROAD_CUT, STATUS, STATUS_COLOURS, ZONE, Case, Tally, Totals
 from ..algorithms.feature_files import open_layer
 from ..results.layers import box_of
@@ -36,16 +38,22 @@ class Sources(NamedTuple):
     imagery: Mapping[str, QgsRasterLayer]  # by "before" and "after", in that order
     background: QgsRasterLayer | None
 
+    def copied(self, product: Product, feedback: QgsFeedback) -> Sources:
+        """Return the features as layers of the run's own. Reading a layer that has left the project crashes QGIS."""
+        grades = QgsFeatureRequest().setSubsetOfAttributes([product.grade_field], self.result.fields())
+        return self._replace(
+            result=self.result.materialize(grades, feedback), analysed=self.analysed.materialize(QgsFeatureRequest())
+        )
+
 
 class Maps:
-    """Make and use it on the run's own thread. `outputs` are those of "Summarise a result"."""
+    """Make and use it on the run's own thread, with `copied` sources. `outputs` are those of "Summarise a result"."""
 
     def __init__(self, sources: Sources, totals: Totals, outputs: Mapping[str, str], easel: Easel) -> None:
         self._sources, self._easel, self.crs = sources, easel, sources.result.sourceCrs()
         self._outputs, self._totals = outputs, totals
         product, self.dates = totals.product, len(sources.imagery)
-        wanted = QgsFeatureRequest().setSubsetOfAttributes([product.grade_field], sources.result.fields())
-        result = drawing.style_result(sources.result.materialize(wanted, easel.feedback), product)
+        result = drawing.style_result(sources.result, product)
         self._analysed = QgsGeometry.unaryUnion(
             [each.geometry().makeValid() for each in sources.analysed.getFeatures()]
         )

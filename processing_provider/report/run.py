@@ -91,7 +91,13 @@ class ReportRun:
         area = {"ANALYSED_AREA": parameters.get("ANALYSED_AREA") or _area_beside(result, project)}
         shared = {name: parameters[name] for name in COUNTED_WITH if name in parameters}
         self._count = _Count(shared | area | {"INPUT": result}, context)
-        self._previous = _Count(shared | {"INPUT": previous}, context) if previous is not None else None
+        self._previous = None
+        if previous is not None:
+            if find_analysed_area(previous, project) is None:
+                raise InputError(
+                    tr("The last version's analysed area was not found; use the GeoPackage that has both.")
+                )
+            self._previous = _Count(shared | {"INPUT": previous}, context)
 
         imagery = {BEFORE: "BEFORE", AFTER: "IMAGERY"}
         dates = {side: read(algorithm.parameterAsRasterLayer, name) for side, name in imagery.items()}
@@ -126,20 +132,25 @@ class ReportRun:
         rows = source.getFeatures(QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry))
         return estimate_affected(filter(None, (sampled(each, self._product) for each in rows)))
 
+    def _count_previous(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Totals | None:
+        if self._previous is None:
+            return None
+        feedback.pushInfo(tr("The last version:"))
+        return self._previous.run(context, feedback)[0]
+
     def write(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path) -> Parameters:
         steps, estimate = QgsProcessingMultiStepFeedback(3, feedback), self._estimate()
+        sources = self._sources.copied(self._product, feedback)
         totals, outputs = self._count.run(context, steps)
         steps.setCurrentStep(1)
-        if self._previous:
-            feedback.pushInfo(tr("The last version:"))
-        previous = self._previous.run(context, steps)[0] if self._previous else None
+        previous = self._count_previous(context, steps)
         steps.setCurrentStep(2)
         briefing = Briefing(
             totals, previous, self._record, estimate, self._event, self._version, self._credit, outputs["warnings"]
         )
         on_main = partial(self._main_thread.call, feedback=feedback)
         template = on_main(lambda: Template(self._template, self._project, briefing.warnings))
-        maps = Maps(self._sources, totals, outputs, Easel(context.transformContext(), feedback))
+        maps = Maps(sources, totals, outputs, Easel(context.transformContext(), feedback))
         content, placed = print_briefing(briefing, maps, template, self._district_pages, scratch, on_main, steps)
         draft = scratch / "report.pdf"
         with writing(draft):

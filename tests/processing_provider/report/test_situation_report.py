@@ -119,9 +119,9 @@ def test_scattered_areas_each_get_a_georeferenced_page_with_a_scale_bar(project,
 
 
 def test_what_changed_since_the_last_version(project, town, report, tmp_path):
-    seen, path = analysed(project, box(0, 0, 400)), tmp_path / "last.gpkg"
+    seen, path = analysed(project, box(0, 0, 400)), tmp_path / "last.shp"
     last = saved_as(project, town, path)
-    saved_as(project, seen, tmp_path / "last_analysed_area.gpkg")
+    saved_as(project, seen, tmp_path / "last_analysed_area.shp")
     town.startEditing()
     town.changeAttributeValues(7, {1: "Destroyed", 4: True})
     text = report(town, ANALYSED_AREA=seen, PREVIOUS=last, DISTRICTS=districts(project, ["West", "Middle", "East"]))
@@ -233,6 +233,7 @@ def test_bad_input_is_named_and_an_earlier_report_stays(project, town, report, t
         (town, {"DISTRICTS": far}, "No district lies on the map"),
         (town, {"DISTRICTS": seen, "DISTRICT_NAME": "absent"}, "no field absent"),
         (town, {"PREVIOUS": seen}, "not a result of the same kind"),
+        (town, {"PREVIOUS": town}, "last version's analysed area was not found"),
         (town, {"LAYOUT": "absent"}, "no layout named absent"),
         (town, {"TEMPLATE": str(tmp_path / "bad.qpt")}, "not a layout template"),
         (town, {"OUTPUT": str(tmp_path / "data.gpkg")}, "end its name in .pdf"),
