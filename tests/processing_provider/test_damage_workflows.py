@@ -7,7 +7,7 @@ from aftermap.plugin.forms import training_inputs
 from aftermap.plugin.review.session import ReviewSession
 from aftermap.tests.support.drawn_layers import box, drawn
 from aftermap.tests.support.waiting import wait_until
-from qgis.core import NULL, QgsApplication, QgsRasterLayer, QgsVectorLayer
+from qgis.core import NULL, QgsRasterLayer, QgsVectorLayer
 
 TOWN = """
 import sys
@@ -73,8 +73,8 @@ def test_damage_by_district_needs_no_image_from_before(pair, project, context):
     districts = drawn(project, "districts", "name:string", [(box(0, 0, 256), "all")])
     outputs = dict.fromkeys(["buildings", "analysed_area", "district_totals"], "TEMPORARY_OUTPUT")
     given = {"POST": pair["POST"], "DISTRICTS": districts}
-    algorithm = QgsApplication.processingRegistry().createAlgorithmById("aftermap:damage_by_district")
-    assert algorithm.checkParameterValues(given | outputs, context) == (True, "")
+    made = processing.run("aftermap:damage_by_district", given | outputs, context=context)
+    assert sum(row["count"] for row in made["district_totals"].getFeatures()) == made["buildings"].featureCount() > 0
 
 
 def test_unsaved_verdicts_are_the_true_labels_of_training(pair, project, tmp_path):
