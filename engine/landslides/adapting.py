@@ -30,8 +30,8 @@ from .sampling import Target, sample_with_landslides
 
 UNSURE = (
     "The model is unsure of this imagery, so the map may miss landslides or show false ones. Compare it with the "
-    "imagery before you act on it. A pre-event image or a DEM removes false ones; for missed ones, correct a part "
-    "of the map and train on it."
+    "imagery before you act on it. A pre-event image or a DEM removes false ones; for missed ones, review some "
+    "twenty places and use 'Improve from my verdicts'."
 )
 
 

@@ -70,4 +70,4 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
 
 def is_unsure(outcome: Outcome) -> bool:
     """Tell whether the model, as adapted, flags some ground and does not agree with itself about it."""
-    return outcome.after.flagged.mean() > 0.002 and outcome.after.tta_iou < 0.45
+    return outcome.after.flagged.mean() > 0.002 and outcome.after.tta_iou < 0.6
