@@ -19,7 +19,6 @@ from ..core.summary.totals import Tally, Totals
 from ..processing_provider.results.layers import find_analysed_area, find_imagery, product_of
 from ..processing_provider.results.wording import PHRASES
 from ..processing_provider.translation import tr
-from .review.new_results import path_beside
 from .run.result_files import results_folder, unused_path
 from .widgets.notices import show_error
 
@@ -98,13 +97,6 @@ class Forms:
 
     def train(self, result: QgsVectorLayer, product: Product) -> None:
         self._show(f"aftermap:{product.trainer}", training_inputs(result, product, QgsProject.instance()))
-
-    def merge(self, result: QgsVectorLayer) -> None:
-        """Open the form for merging, with the project's visible results of this kind ticked."""
-        shown = QgsProject.instance().layerTreeRoot().checkedLayers()
-        others = [layer for layer in shown if layer is not result and product_of(layer) is product_of(result)]
-        output = path_beside(result, "merged", QgsProject.instance())
-        self._show("aftermap:merge_results", {"INPUTS": [result, *others], "OUTPUT": str(output)})
 
     def edit_layout(self) -> None:
         from ..processing_provider.report.layout import editable_layout

@@ -23,6 +23,7 @@ from qgis.core import (
 
 from ...core.destinations import ANALYSED_AREA, ROW_NUMBER, LayerPlace, writing
 from ...core.errors import InputError
+from ...core.jobs.results import CHANGES
 from ...core.products import AREA, Product
 from ...core.provenance import Provenance
 from ...core.result_store import Written, open_store
@@ -57,14 +58,17 @@ def load_result(
     """Load a result and the layers in its file as a group at the top, and hide the layer that it replaces."""
     group = project.layerTreeRoot().insertGroup(0, place.path.stem)
     result = QgsVectorLayer(str(place), "", "ogr")
-    titles = {"changes": tr("Changes"), place.name: tr(product.wording.plural), ANALYSED_AREA: tr("Analysed area")}
+    titles = {CHANGES: tr("Changes"), place.name: tr(product.wording.plural), ANALYSED_AREA: tr("Analysed area")}
     for name, title in titles.items():
         layer = result if name == place.name else QgsVectorLayer(str(place.beside(name)), "", "ogr")
         if layer.isValid():
             layer.setName(f"{title}: {place.path.stem}")
-            group.addLayer(project.addMapLayer(layer, False)).setItemVisibilityChecked(name != "changes")
-    if node := replacing and project.layerTreeRoot().findLayer(replacing.id()):
-        node.setItemVisibilityChecked(False)
+            node = group.addLayer(project.addMapLayer(layer, False))
+            node.setItemVisibilityChecked(name != CHANGES)
+            node.setExpanded(name != CHANGES)
+    if old := replacing and project.layerTreeRoot().findLayer(replacing.id()):
+        old.setItemVisibilityChecked(False)
+        old.setExpanded(False)
     return result
 
 

@@ -10,8 +10,9 @@ from qgis.core import Qgis, QgsPointXY, QgsProject, QgsVectorLayer
 from qgis.gui import QgsDockWidget, QgsMapTool
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import pyqtSlot
-from qgis.PyQt.QtWidgets import QInputDialog
+from qgis.PyQt.QtWidgets import QFileDialog, QInputDialog
 
+from ...core.destinations import LayerPlace
 from ...core.errors import AftermapError, InputError
 from ...core.products import PRODUCTS, Grade
 from ...processing_provider.results.layers import find_imagery, is_analysed_area, product_of
@@ -74,7 +75,7 @@ class ReviewPanel(QgsDockWidget):
             (controls.take_back.clicked, partial(self._revise, self.revisions.take_back)),
             (controls.comparison.update_result.clicked, partial(self._revise, self.revisions.update)),
             (controls.save.clicked, ReviewSession.save),
-            (controls.merge.triggered, lambda session: forms.merge(session.layer)),
+            (controls.merge.triggered, self._ask_files_to_merge),
             (controls.train.triggered, lambda session: forms.train(session.layer, session.product)),
         ]
         for signal, action in actions:
@@ -205,6 +206,11 @@ class ReviewPanel(QgsDockWidget):
             job(session.layer, session.product, self.controls.comparison.imagery)
 
         self._with_engine(start)
+
+    def _ask_files_to_merge(self, session: ReviewSession) -> None:
+        folder, kinds = LayerPlace.parse(session.layer.source()).path.parent, "*.gpkg *.shp *.geojson"
+        if files := QFileDialog.getOpenFileNames(self, tr("Results to merge with"), str(folder), kinds)[0]:
+            self._revise(partial(self.revisions.merge, files), session)
 
     def _with_engine(self, action: Action) -> None:
         """Run an action at once, or minutes later if the engine has to be set up first."""

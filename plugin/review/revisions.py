@@ -1,4 +1,4 @@
-"""The two jobs that the review panel runs with no form: improving from verdicts, and updating with a new image."""
+"""What the review panel runs with no form: improving from verdicts, updating with a new image, and merging."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ...core.errors import AftermapError, InputError
 from ...core.jobs import JOBS
 from ...core.options import Kind
 from ...core.products import Product
+from ...processing_provider.algorithms.feature_files import open_layer
 from ...processing_provider.results.layers import find_imagery, find_raster, provenance_of, remember_imagery
 from ...processing_provider.results.upgrade import store_place
 from ...processing_provider.results.wording import number, warning_lines
@@ -85,8 +86,7 @@ class Revisions(QObject):
         image, record = shown["after"], provenance_of(layer)
         if image is None or image in (find_imagery(layer, self._project, "after"), shown["before"]):
             raise InputError(tr("Add the newer image to QGIS, and choose it under After."))
-        if layer.subsetString():
-            raise InputError(tr("The layer is filtered; clear the filter, so that the new result has every feature."))
+        _refuse_filter(layer)
         paired = [goal for goal in product.goals if record.options.get(goal.before)]
         goal = (paired or product.goals)[0]
         if paired and shown["before"] is None:
@@ -100,32 +100,40 @@ class Revisions(QObject):
             "dem": self._recorded_raster(layer, "dem"),
             "output": QgsProcessingUtils.generateTempFilename("n.gpkg"),
         }
-        self._lock(layer)  # A verdict given meanwhile would miss the new file.
+        layer_id, imagery = layer.id(), _ids(shown)
+        self._lock(layer)
         self._start(
             goal.job,
             {name.upper(): value for name, value in values.items() if name in options},
             tr("Mapping {image}…").format(image=image.name()),
-            partial(self._merge, layer.id(), product, _ids(shown)),
+            lambda mapped: self._merge(layer_id, product, imagery, [mapped["OUTPUT"]], "updated"),
         )
 
-    def _merge(self, layer_id: str, product: Product, imagery: dict[str, str], mapped: Results) -> None:
+    def merge(
+        self, files: list[str], layer: QgsVectorLayer, product: Product, shown: dict[str, QgsRasterLayer | None]
+    ) -> None:
+        """Merge a result with others, such as colleagues' copies, into a new file."""
+        _refuse_filter(layer)
+        for file in files:  # Processing would leave it out in silence.
+            if not open_layer(file).isValid():
+                raise InputError(tr("{file} is damaged or is not a result; ask for it again.").format(file=file))
+        self._merge(layer.id(), product, _ids(shown), files, "merged")
+
+    def _merge(self, layer_id: str, product: Product, imagery: dict[str, str], others: list[str], ending: str) -> None:
         if (layer := self._project.mapLayer(layer_id)) is None:
             raise InputError(tr("The result has left the project; add it again."))
-        place = LayerPlace(path_beside(layer, "updated", self._project), product.name)
-        warnings = warning_lines(self.run.feedback.warnings if self.run else ())
+        place = LayerPlace(path_beside(layer, ending, self._project), product.name)
+        earlier_warnings = self.run.feedback.warnings if self.run else []
 
         def done(results: Results) -> None:
-            text = tr("Updated, in {file}. Features changed: {changed}. Verdicts kept: {verdicts}.")
+            text = tr("The new result is {file}. Features changed: {changed}. Verdicts kept: {verdicts}.")
             figures = {name: number(results[name.upper()]) for name in ("changed", "verdicts")}
+            warnings = warning_lines([*earlier_warnings, *(self.run.feedback.warnings if self.run else ())])
             self.status = " ".join([text.format(file=place.path.name, **figures), *warnings])
             self._replace(layer_id, product, place, imagery)
 
-        parameters = {
-            "INPUTS": [layer, mapped["OUTPUT"]],
-            "OUTPUT": str(place),
-            "CHANGES": str(place.beside("changes")),
-        }
-        self._start("merge_results", parameters, tr("Merging…"), done)
+        self._lock(layer)  # A verdict given meanwhile would miss the new file.
+        self._start("merge_results", {"INPUTS": [layer, *others], "OUTPUT": str(place)}, tr("Merging…"), done)
 
     def _recorded_raster(self, layer: QgsVectorLayer, option: str) -> QgsRasterLayer | None:
         return find_raster(self._project, [provenance_of(layer).options.get(option)])
@@ -183,6 +191,11 @@ class Revisions(QObject):
             self.run.stop()
         self.run = None
         self._lock(None)
+
+
+def _refuse_filter(layer: QgsVectorLayer) -> None:
+    if layer.subsetString():
+        raise InputError(tr("The layer is filtered; clear the filter, so that the new result has every feature."))
 
 
 def _ids(layers: dict[str, QgsRasterLayer | None]) -> dict[str, str]:
