@@ -15,6 +15,7 @@ NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DA
 
 .PHONY: setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
 .PHONY: deliver-benchmark outline-benchmark zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
+.PHONY: screening-benchmark deliveries-benchmark cloud-model band-order-model
 .PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-unseen damage-accuracy damage-benchmark
 
 setup: engine qgis
@@ -101,6 +102,22 @@ adaptation-benchmark: engine build/0.3.0/landslide
 imagery-benchmark: engine
 	$(NEEDS_DATA)
 	"$(ENGINE)" -m aftermap.benchmarks.imagery "$(DATA)" $(ARGS)
+
+screening-benchmark: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.screening "$(DATA)" $(ARGS)
+
+deliveries-benchmark: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.deliveries "$(DATA)" $(ARGS)
+
+cloud-model: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.recipes.clouds "$(DATA)" $(ARGS)
+
+band-order-model: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.recipes.band_order "$(DATA)" $(ARGS)
 
 benchmark: engine build/geoai/.installed
 	"$(ENGINE)" -m aftermap.benchmarks.speed --geoai "$(CURDIR)/build/geoai/bin/python" $(if $(DATA),--data "$(DATA)")

@@ -1,4 +1,4 @@
-"""How far a map depends on a raster's form, and what cloud masking finds and costs."""
+"""How far a map depends on a raster's form, and what leaving out cloud costs."""
 
 from __future__ import annotations
 
@@ -34,15 +34,6 @@ from .accuracy import SETS
 from .cases import labelled_cases, pooled_iou
 
 LARGEST_EVENTS = ("hurricane-harvey", "hurricane-michael", "santa-rosa-wildfire")
-# The width of a billow in metres, how slowly it fades, and its brightness.
-CLOUDS = {
-    "300 m billows": (300, 0.5, 245),
-    "300 m, crisp": (300, 0.2, 245),
-    "300 m, wispy": (300, 1.5, 255),
-    "300 m, grey": (300, 0.5, 200),
-    "120 m billows": (120, 0.5, 245),
-    "120 m, crisp": (120, 0.2, 245),
-}
 
 
 def real_scenes(data: Data) -> dict[str, tuple[np.ndarray, float]]:
@@ -117,35 +108,6 @@ def print_damage_forms(data: Data, names: Iterable[str], scratch: Path) -> None:
         print(f"| {name} | {(found & expected).sum() / (found | expected).sum():.3f} |", flush=True)
 
 
-def _cloud_mask(image: Path, gsd: float | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pixels that are taken for cloud, and the valid pixels when cloud is not masked."""
-    valid = []
-    for mask_cloud in (False, True):
-        with Scene(str(image), gsd=gsd, mask_cloud=mask_cloud) as scene:
-            valid.append(scene.read(scene.grid(1), scene.grid(1).box, Progress()).valid)
-    return valid[0] & ~valid[1], valid[0]
-
-
-def print_clouds(data: Data, scratch: Path) -> None:
-    towns = [image for date in ("pre", "post") for images in data.xbd_images(date).values() for image in images]
-    print("\n| Imagery as published | Images | With any cloud found | Ground left out |\n|---|---|---|---|")
-    sets: dict[str, tuple[list[Path], float | None]] = {"xBD": (towns, None)}
-    sets |= {name.title(): ([image for image, _ in data.pictures(name)], gsd) for name, gsd in PICTURE_GSDS.items()}
-    for name, (images, gsd) in sets.items():
-        cloud, ground = np.array([[mask.sum() for mask in _cloud_mask(image, gsd)] for image in images]).T
-        print(f"| {name} | {len(images)} | {np.count_nonzero(cloud)} | {cloud.sum() / ground.sum():.3%} |", flush=True)
-
-    print("\n| Generated cloud over xBD | Thick cloud left out | Clear ground left out |\n|---|---|---|")
-    for name, (puff, fade, white) in CLOUDS.items():
-        counts = np.zeros((2, 2))
-        for seed, image in enumerate(towns[::4]):
-            with rasterio.open(image) as raster:
-                rgb, opacity = with_cloud(np.moveaxis(raster.read(), 0, -1), seed, 0.25, puff / 0.5, fade, white)
-            cloud, ground = _cloud_mask(write_raster(scratch / "cloudy.tif", rgb, placed(0.5)))
-            counts += [((cloud & part).sum(), (ground & part).sum()) for part in (opacity > 0.9, opacity < 0.1)]
-        print(f"| {name} | {' | '.join(f'{found / total:.1%}' for found, total in counts)} |", flush=True)
-
-
 def print_cloud_cost(data: Data, scratch: Path) -> None:
     print("\n| Clear imagery, IoU | Cloud left out | Not |\n|---|---|---|")
     for name in SETS:
@@ -178,14 +140,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="val")
     parser.add_argument("--forms", nargs="+", default=list(FORMS), choices=list(FORMS), metavar="FORM")
-    tables = ["landslides", "damage", "cloud", "cloud-cost", "time"]
+    tables = ["landslides", "damage", "cloud-cost", "time"]
     parser.add_argument("--tables", nargs="+", default=tables, choices=tables)
     arguments = parser.parse_args()
     data = Data(arguments.data, arguments.split)
     printers: dict[str, Callable[[Path], None]] = {
         "landslides": partial(print_forms, data, arguments.forms),
         "damage": partial(print_damage_forms, data, arguments.forms),
-        "cloud": partial(print_clouds, data),
         "cloud-cost": partial(print_cloud_cost, data),
         "time": partial(print_reading_times, data),
     }

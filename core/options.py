@@ -36,13 +36,18 @@ class Kind(enum.Enum):
     NEW_FOLDER = enum.auto()
 
 
+BANDS_OPTION = "the option 'Red, green and blue bands' (--bands)"
+
+
 class Raster(NamedTuple):
-    """A file, with what the user told QGIS about it."""
+    """A file, a folder or a product, with what the user told QGIS about it."""
 
     path: str
-    bands: tuple[int, ...] | None = None
+    bands: tuple[int, ...] | None = None  # those that QGIS shows as red, green and blue
     crs: str | None = None
     nodata: float | None = None
+    parts: tuple[Raster, ...] = ()  # the layers that make one image, for which `path` is then only a name
+    warning: str = ""  # what a reader of the map must know about how it was fetched
 
 
 class Extent(NamedTuple):
@@ -92,9 +97,9 @@ class Option:
                 raise OptionError(f"{self} is needed; give it a value.")
             return self.default
         if self.kind is Kind.RASTER:
-            return _raster(value)
+            return as_raster(value)
         if self.kind is Kind.RASTERS:
-            return tuple(map(_raster, value))
+            return tuple(map(as_raster, value))
         if self.kind is Kind.RESULTS:
             return tuple(map(str, value if isinstance(value, (list, tuple)) else [value]))
         if self.kind is Kind.EXTENT:
@@ -128,8 +133,10 @@ class Option:
         return tuple(map(int, numbers))
 
 
-def _raster(value: Any) -> Raster:
-    return Raster(*value) if isinstance(value, (list, tuple)) else Raster(str(value))
+def as_raster(value: Any) -> Raster:
+    """Return a raster from a path, or from the list that JSON makes of one."""
+    raster = Raster(*value) if isinstance(value, (list, tuple)) else Raster(str(value))
+    return raster._replace(parts=tuple(map(as_raster, raster.parts)))
 
 
 def option(kind: Kind, label: str, help: str, default: Any = MISSING, **details: Any) -> Any:

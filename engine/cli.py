@@ -82,18 +82,24 @@ def _own_scratch() -> Iterator[None]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. The log goes to standard error, and the result's figures to standard output as JSON."""
+    """Run a command. The log goes to standard error, and the figures and warnings to standard output as JSON."""
     arguments = sys.argv[1:] if arguments is None else arguments
     # Read again by the command's own parser: only that can take flags between an optional and a needed file.
     values = vars(build_parser().parse_known_args(arguments)[0].parser.parse_intermixed_args(arguments[1:]))
     job, _ = values.pop("job"), values.pop("parser")
+    warnings: list[str] = []
     with tqdm(
         total=100, disable=None, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     ) as bar:
+
+        def warn(text: str) -> None:
+            warnings.append(text)
+            bar.write(f"Warning: {text}", sys.stderr)
+
         progress = Progress(
             lambda percent: bar.update(percent - bar.n),
             lambda text: bar.write(text, sys.stderr),
-            lambda text: bar.write(f"Warning: {text}", sys.stderr),
+            warn,
         )
         # The last is the closing of the terminal, which Windows has no signal for.
         for stop in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
@@ -105,7 +111,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except Exception as error:
             bar.write(str(explain(error, progress)), sys.stderr)
             return 130 if isinstance(error, Cancelled) else 1
-    print(json.dumps({name: result[name] for name in job.figures if name in result}))
+    figures = {name: result[name] for name in job.figures if name in result}
+    print(json.dumps(figures | {"warnings": list(dict.fromkeys([*result.get("warnings", ()), *warnings]))}))
     return 0
 
 

@@ -48,6 +48,8 @@ class MappingRun(ExitStack):
         self.record.facts["Imagery"] = stack.description
         for side, scene in stack.scenes.items():
             self.record.note_date(side, scene.acquired)
+            for warning in scene.warnings:
+                self.progress.warn(warning)
 
     def note(self, facts: Mapping[str, str]) -> None:
         """Add sentences, by their labels, to the log and to the result's record."""
@@ -58,8 +60,9 @@ class MappingRun(ExitStack):
         """Return the layer with its review fields and its analysed area. `stored` is for `MapResult.stored`."""
         stack, now = self._stack, run_time()
         stack.close()
-        for name in sorted(coverage.cloudy):
-            self.progress.warn(f"{name} has thick cloud. The ground under it is left out of the analysed area.")
+        for reason, share in sorted(coverage.unseen.items()):
+            part = f"{share:.0%}" if share >= 0.01 else "Under 1%"
+            self.progress.warn(f"{reason}. {part} of the ground is therefore left out of the analysed area.")
         seen = stack.to_map(coverage.analysed)
         made = from_model(self._product, layer, self.record, now)
         return replace(

@@ -17,7 +17,8 @@ from ...core.progress import Progress
 from ..raster.grid import Block
 from ..raster.scene import Scene, open_scene
 from ..tiling.blocks import area_of_interest, blocks_in
-from ..vector.layers import mended_rows, read_polygon_layer, read_polygons
+from ..vector.buildings import is_building, is_duplicate
+from ..vector.layers import Place, mended_rows, placed_beside, read_polygon_layer, read_polygons
 from .finders import Footprints
 from .pair import COARSE, Pair
 from .sharpness import check_sharpness
@@ -63,10 +64,10 @@ def open_inputs(options: PairOptions, card: ModelCard, align: bool, progress: Pr
         if extent and not extent.crs and after.crs:
             extent = extent._replace(crs=after.crs.to_wkt())
         asked = area_of_interest(earliest, pair.grid, extent, options.area)
-        area = pair.overlap if asked is None else shapely.intersection(asked, pair.overlap)
-        if area.area == 0:
-            raise InputError(f"The area to map does not overlap {after.name}; check its place, or leave it out.")
-        check_sharpness(pair, area, progress)
+        check_sharpness(pair, area := _area_to_map(pair, asked), progress)
+        if before:
+            pair.check_dates(area, progress)
+            area = _area_to_map(pair, asked)
         footprints = _read_footprints(options.footprints, pair, asked, progress) if options.footprints else None
         progress.log(f"Imagery: {pair.description}")
         for each in pair.scenes.values():
@@ -79,19 +80,37 @@ def open_inputs(options: PairOptions, card: ModelCard, align: bool, progress: Pr
         yield PipelineInputs(pair, area, footprints)
 
 
+def _area_to_map(pair: Pair, asked: shapely.Geometry | None) -> shapely.Geometry:
+    area = pair.overlap if asked is None else shapely.intersection(asked, pair.overlap)
+    if area.area == 0:
+        raise InputError(f"The area to map does not overlap {pair.name}; check its place, or leave it out.")
+    return area
+
+
 def _read_footprints(source: str, pair: Pair, asked: shapely.Geometry | None, progress: Progress) -> Footprints:
-    """Read the footprints, less those off the imagery or outside the asked area."""
-    layer = read_polygon_layer(source, "buildings")
+    """Read the buildings that lie on the imagery and in the asked area, once each."""
+    place = Place(pair.to_map(np.array([pair.overlap.envelope]))[0], pair.crs)
+    layer = placed_beside(read_polygon_layer(source, "buildings", place), source, pair.crs, pair.name)
+    if not (buildings := is_building(layer)).all():
+        progress.log(f"{np.count_nonzero(~buildings):,} feature(s) are not tagged as buildings, and are left out.")
+        layer = layer.take(buildings)
+    remedy = "check the footprints' CRS" if layer.crs else "they have no CRS that fits, so assign theirs"
+    layer = layer._replace(crs=layer.crs or pair.crs)
     shapes = mended_rows(pair.to_grid(layer.geometries, layer.crs))
+    if pair.follow(shapes, progress):
+        shapes = mended_rows(pair.to_grid(layer.geometries, layer.crs))
     shapely.prepare([pair.overlap, asked])
     in_view = shapely.intersects(pair.overlap, shapes)
     wanted = np.ones_like(in_view) if asked is None else shapely.intersects(asked, shapes)
     if not (wanted & in_view).any():
         raise InputError(
             "No footprint lies on the imagery in the area to map; "
-            "check the footprints' CRS, or leave them out to have the buildings found."
+            f"{remedy}, or leave them out to have the buildings found."
         )
     off = wanted & ~in_view & (shapely.area(layer.geometries) > 0)
     if off.any():
-        progress.log(f"{off.sum():,} footprint(s) lie off the imagery, and are left out of the result.")
-    return Footprints(shapely.STRtree(shapes[wanted & ~off]), layer.take(wanted & ~off))
+        progress.log(f"At least {off.sum():,} footprint(s) lie off the imagery, and are left out of the result.")
+    shapes, layer = shapes[wanted & ~off], layer.take(wanted & ~off)
+    if (repeated := is_duplicate(shapes, layer)).any():
+        progress.warn(f"{repeated.sum():,} footprint(s) repeat another. Each building is counted once.")
+    return Footprints(shapely.STRtree(shapes[~repeated]), layer.take(~repeated))

@@ -9,8 +9,8 @@ from ...core.errors import InputError
 from ...core.model_card import AFTER
 from ...core.progress import Progress
 from ..raster.ground import apply_affine
-from ..raster.scene import check_placed_alike
 from ..raster.stack import RasterStack
+from ..raster.two_dates import check_order, check_placed_alike
 from ..tiling.block_runs import BlockRuns
 from ..tiling.segmentation import Segmentation
 from ..vector.layers import mended_polygons
@@ -24,6 +24,7 @@ LEAST_NEW_SHARE = 0.2
 
 def check_overlap(earlier: RasterStack, stack: RasterStack) -> None:
     check_placed_alike(earlier.scenes[AFTER], stack.scenes[AFTER])
+    check_order(earlier.scenes[AFTER], stack.scenes[AFTER])
     there = mended_polygons(np.array([stack.grid.footprint]), stack.crs, earlier.crs)
     if not shapely.intersects(there, earlier.grid.footprint).any():
         raise InputError(f"{earlier.name} does not overlap {stack.name}; choose a pre-event image of the same place.")

@@ -20,7 +20,7 @@ from ...core.outputs.rule import Destination
 from ...core.result_store import SEEN, Mark, open_store
 from ...core.reviews import REVIEWED, may_be_reviewed
 from ...models.runtime.cache import cache_folder
-from ..raster.reader import files_of
+from ..raster.opening import input_files
 from ..vector.layers import Layer
 from .free_space import check_free_space
 
@@ -61,7 +61,7 @@ def _input_places(options: Options) -> Iterator[LayerPlace]:
             yield from (LayerPlace(Path(value), ""), LayerPlace(Path(value, CARD_FILE), ""))
         elif value and each.kind in (Kind.RASTER, Kind.RASTERS):
             for raster in value if each.kind is Kind.RASTERS else [value]:
-                yield from (LayerPlace(Path(file), "") for file in files_of(raster.path, set()))
+                yield from (LayerPlace(Path(file), "") for file in input_files(raster))
 
 
 def write_results(results: Sequence[Result], provenance: str, files: Mapping[Destination, Path] | None = None) -> None:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import shapely
 from affine import Affine
+from rasterio.windows import Window
 
 from ...core.model_card import STRIDE, Tiling
+from .ground import apply_affine
 
 
 class Box(NamedTuple):
@@ -28,6 +31,10 @@ class Box(NamedTuple):
     @property
     def polygon(self) -> shapely.Polygon:
         return shapely.box(*self)
+
+    @property
+    def window(self) -> Window:
+        return Window(self.left, self.top, *self.shape[::-1])
 
     @property
     def area(self) -> int:
@@ -70,22 +77,30 @@ class Grid:
     # A strided network answers slightly differently when its input moves by part of a stride. Windows
     # start on a lattice tied to the CRS's origin, so that a clip of a scene gets the scene's own map.
     phase: tuple[int, int] = (0, 0)
+    covered: shapely.Geometry | None = field(default=None, repr=False)  # the pixels that have a file, unless all do
 
     @property
     def box(self) -> Box:
         return Box(0, 0, self.width, self.height)
 
     @property
-    def footprint(self) -> shapely.Polygon:
+    def outline(self) -> shapely.Geometry:
+        return self.box.polygon if self.covered is None else self.covered
+
+    @property
+    def footprint(self) -> shapely.Geometry:
         """The grid's outline in the scene's CRS."""
-        return shapely.Polygon([self.transform @ corner for corner in self.box.polygon.exterior.coords])
+        return apply_affine(np.array([self.outline]), self.transform)[0]
 
     def blocks(self, tiling: Tiling) -> Iterator[Block]:
         lattice = self.box.aligned(-self.phase[0], -self.phase[1])
         # Windows reach past the scene's edge, since in training an edge is followed by nodata.
         bounds = lattice.grown(STRIDE // 2)
+        columns = np.array(_spans(lattice.left, lattice.right, tiling))
+        shapely.prepare(outline := self.outline)
         for upper, lower in _spans(lattice.top, lattice.bottom, tiling):
-            for start, end in _spans(lattice.left, lattice.right, tiling):
+            row = shapely.box(columns[:, 0], upper, columns[:, 1], lower)
+            for start, end in columns[shapely.intersects(outline, row)].tolist():
                 core = Box(start, upper, end, lower)
                 window = core.grown(tiling.halo)
                 yield Block(core.clipped(self.box), window if tiling.fixed else window.clipped(bounds))

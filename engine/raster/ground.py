@@ -57,15 +57,26 @@ def crs_for_span(crs: pyproj.CRS, west: float, east: float) -> pyproj.CRS:
     return crossing
 
 
-def reproject(geometries: np.ndarray, source: pyproj.CRS | None, target: pyproj.CRS | None) -> np.ndarray:
-    """Geometries with no CRS on either side are taken to share their coordinates, as QGIS draws them."""
+def is_local(crs: pyproj.CRS | None) -> bool:
+    return crs is not None and crs.geodetic_crs is None
+
+
+def reproject(
+    geometries: np.ndarray,
+    source: pyproj.CRS | None,
+    target: pyproj.CRS | None,
+    names: tuple[str, str] = ("One layer", "another"),
+) -> np.ndarray:
+    """Return geometries in another CRS. With no CRS on either side, they keep their coordinates, as QGIS draws them."""
     if source is None or target is None:
         return geometries
     try:
         moved = geometries if source == target else apply_transformer(geometries, _transformer(source, target))
     except pyproj.exceptions.ProjError as error:
+        first, second = (f"the local CRS '{crs.name}'" if is_local(crs) else crs.name for crs in (source, target))
         raise InputError(
-            f"There is no way from {source.name} to {target.name}; give both layers a CRS on the Earth."
+            f"{names[0]} is in {first}, and {names[1]} in {second}. A local CRS has no place on the Earth; "
+            "assign the CRS that the layer was made in."
         ) from error
     return shapely.transform(moved, target.gather) if isinstance(target, PastTheAntimeridian) else moved
 

@@ -6,22 +6,33 @@ import itertools
 import math
 import time
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import date
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import pyproj
 import rasterio
+import shapely
+from affine import Affine
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
 from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
+from ...core.dates import date_in_name, date_in_tags
 from ...core.errors import InputError
-from ...core.sources import file_name, raster_address
-from .colour import alpha_band, choose_bands, is_filler
+from ...core.options import Raster
+from ...core.sources import file_name, missing_member, unreadable_raster
+from .band_order import alpha_band, choose_bands
+from .grid import Box
+from .placement import place
+from .virtual import missing_members, with_members
 
 # 180,000 square kilometres at 0.3 m.
 MOST_PIXELS = 2 * 10**12
@@ -40,84 +51,166 @@ class Values(NamedTuple):
     valid: np.ndarray
 
 
-class RasterReader:
-    """Safe to read from several threads. After `close`, a read opens the file again."""
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    """Turn GDAL's failure to read a source into an error that names the cause."""
+    try:
+        yield
+    except (RasterioError, CPLE_BaseError) as error:
+        complaints, cause = [], error
+        while cause:
+            complaints.append(str(cause))
+            cause = cause.__cause__ or cause.__context__
+        raise unreadable_raster(source, "\n".join(complaints)) from error
 
-    def __init__(self, path: str, bands: Sequence[int] | None, nodata: float | None) -> None:
-        self._address, self._assigned_nodata = raster_address(path), nodata
-        self._name = file_name(path)
-        self._idle: list[DatasetReader] = []
-        self._opened = ExitStack()
-        self._warp: dict[str, Any] = {}
-        self._mirrored = False
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            _check_size(self.dataset, self._name)
-            self.bands = choose_bands(self.dataset, self._name, bands)
-            self._alpha = alpha_band(self.dataset, self.bands)
-            self.has_bytes = self.dataset.dtypes[self.bands[0] - 1] == "uint8"
-            on_failure.pop_all()
+
+def no_size_error(name: str) -> InputError:
+    return InputError(f"The pixels of {name} have no size on the ground; georeference it again.")
+
+
+class Reader(ABC):
+    """One file or many, as one grid of pixels. Safe to read from several threads. After `close`, a read reopens."""
+
+    name: str
+    box: Box
+    crs: pyproj.CRS | None
+    transform: Affine | None  # None if it is not georeferenced
+    bands: list[int]
+    order_is_assumed: bool
+    has_bytes: bool
+    nodata: float | None = None
+    has_overviews: bool
+    dates: set[date]  # on which it was taken, as far as they are known
+    is_by_rpcs: bool
+    covered: shapely.Geometry | None = None  # the pixels that have a file, unless all do
+
+    @abstractmethod
+    def read(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> Values:
+        """Read a window, resampled to `shape`."""
+
+    @abstractmethod
+    def files(self) -> list[str]:
+        """Return every file that its pixels depend on."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def filled_boxes(self) -> list[Box]:
+        return [self.box]
+
+    def sample(self, within: Box | None = None) -> list[Values]:
+        """Return pictures that stand for the whole raster, or for a box of it. They are the same every time."""
+        boxes = [box.clipped(within or self.box) for box in self.filled_boxes()]
+        whole, filled = self.box.clipped(within or self.box), sum(box.area for box in boxes)
+        if whole.area <= 4 * filled and (whole.area <= 2 * PIXELS_A_READ or self.has_overviews):
+            step = max(1, math.sqrt(whole.area) / 768)
+            rows, columns = (math.ceil(side / step) for side in whole.shape)
+            return [self.read(whole.window, (rows, columns), Resampling.nearest)]
+        rng, patches, pixels = np.random.default_rng(0), list[Values](), 0
+        while filled and pixels <= 2**19 and len(patches) < 2000:
+            box = boxes[rng.choice(len(boxes), p=[box.area / filled for box in boxes])]
+            patches.append(self._patch(box, *rng.random(2)))
+            pixels += int(patches[-1].valid.sum())
+        return patches
+
+    def patches(self) -> Iterator[Values]:
+        """Yield patches at full resolution, from all over. The top is first: a JPEG or a PNG is read from there."""
+        boxes, places = self.filled_boxes(), list(itertools.product(np.linspace(0.05, 0.95, 7), repeat=2))
+        for number, (down, across) in enumerate(places):
+            yield self._patch(boxes[number * len(boxes) // len(places)], across, down)
+
+    def _patch(self, box: Box, across: float, down: float) -> Values:
+        rows, columns = (min(_PATCH, side) for side in box.shape)
+        left, top = box.left + round(across * (box.shape[1] - columns)), box.top + round(down * (box.shape[0] - rows))
+        return self.read(Window(left, top, columns, rows), (rows, columns), Resampling.nearest)
+
+    def check_size(self) -> None:
+        height, width = self.box.shape
+        if width * height > MOST_PIXELS or max(width, height) > LONGEST_SIDE:
+            raise InputError(
+                f"{self.name} has {width:,} x {height:,} pixels, over the limit of {LONGEST_SIDE:,} a side "
+                f"and {MOST_PIXELS:,} in all; clip it first."
+            )
+
+
+class FileReader(Reader):
+    """One raster that GDAL opens: at `raster.path`, or at `address` if that only stands for it."""
+
+    def __init__(self, raster: Raster, bands: Sequence[int] | None, address: str | None = None) -> None:
+        self.path, self.name, self._address = raster.path, file_name(raster.path), address or raster.path
+        self._assigned_nodata, self._warps = raster.nodata, list[dict[str, Any]]()
+        self._idle: list[tuple[DatasetReader, ExitStack]] = []
+        with reading(self.path), self._borrowed() as dataset:
+            self.box = Box(0, 0, dataset.width, dataset.height)
+            self.check_size()
+            if missing := missing_members(dataset):
+                raise missing_member(self.path, file_name(missing[0]))
+            self.bands, self.order_is_assumed = choose_bands(dataset, self.name, bands, raster.bands)
+            self.dtype, self.has_overviews = dataset.dtypes[self.bands[0] - 1], bool(dataset.overviews(self.bands[0]))
+            self.has_bytes, self._alpha = self.dtype == "uint8", alpha_band(dataset, self.bands)
+            self.nodata, self._has_alpha_tag = dataset.nodata, ColorInterp.alpha in dataset.colorinterp
+            day = date_in_tags(dataset.tags(ns="IMAGERY") | dataset.tags()) or date_in_name(self.name)
+            self.dates, placement = {day} if day else set(), place(dataset, raster.crs)
+        self.crs, self.transform, self.is_by_rpcs = placement.crs, placement.transform, placement.is_by_rpcs
+        if placement.warp:
+            self._start_warp(placement.warp | {"resampling": Resampling.bilinear, "tolerance": 1e-4})
+
+    def warp_onto(self, crs: pyproj.CRS, transform: Affine, shape: tuple[int, int]) -> None:
+        """Give the raster's pixels on another grid from now on."""
+        source = {"src_crs": self.crs and self.crs.to_wkt(), "src_transform": self.transform}
+        grid = {"crs": crs.to_wkt(), "transform": transform, "height": shape[0], "width": shape[1]}
+        self._start_warp(source | grid | {"resampling": Resampling.cubic, "tolerance": 0.01})
+        self.crs = crs
+
+    def _start_warp(self, arguments: dict[str, Any]) -> None:
+        self._warps.append(arguments | {"add_alpha": not (self._has_alpha_tag or self._warps)})
+        self.close()
+        try:
+            with self._borrowed() as dataset:
+                self.box, self.transform = Box(0, 0, dataset.width, dataset.height), dataset.transform
+                self.check_size()
+                self._alpha = alpha_band(dataset, self.bands)
+        except (RasterioError, CPLE_BaseError) as error:
+            raise no_size_error(self.name) from error
 
     def close(self) -> None:
-        self._opened.close()
-        self._idle = []
-
-    @property
-    def dataset(self) -> DatasetReader:
-        """For what the raster is, while no thread reads it."""
-        with self._borrowed() as dataset:
-            return dataset
+        """Close the handles that no thread is using."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop()[1].close()
 
     @contextmanager
     def _borrowed(self) -> Iterator[DatasetReader]:
-        """A handle serves one thread at a time. The one used last goes first: its cache holds the nearest pixels."""
-        idle = self._idle
-        try:
-            dataset = idle.pop()
-        except IndexError:
-            dataset = rasterio.open(self._address)
-            self._opened.callback(dataset.close)
-            if self._warp:
-                dataset = WarpedVRT(dataset, **self._warp)
-                self._opened.callback(dataset.close)
-        yield dataset
-        idle.append(dataset)  # Not after an error, which a handle can remember.
+        """Lend a handle to one thread. The one used last goes first: its cache holds the nearest pixels."""
+        with ExitStack() as handle:  # It is closed after an error, which it can remember.
+            try:
+                dataset, closer = self._idle.pop()
+                handle.enter_context(closer.pop_all())
+            except IndexError:
+                dataset = rasterio.open(self._address)
+                handle.callback(dataset.close)
+                for warp in self._warps:
+                    dataset = WarpedVRT(dataset, **warp)
+                    handle.callback(dataset.close)
+            yield dataset
+            self._idle.append((dataset, handle.pop_all()))
 
     def files(self) -> list[str]:
-        """A mosaic's sources too. Not the statistics that QGIS writes beside any raster that it draws."""
         with rasterio.open(self._address) as dataset:
-            files = (files_of(self._address, set()) - {self._address}).union(dataset.files)
+            files = (with_members(self._address, set()) - {self._address}).union(dataset.files)
+        # QGIS writes statistics beside any raster that it draws.
         return sorted(file for file in files if not file.endswith(".aux.xml"))
 
-    def warp_by_control_points(self, crs: str) -> None:
-        add_alpha = ColorInterp.alpha not in self.dataset.colorinterp
-        self._warp = {
-            "src_crs": crs,
-            "crs": crs,
-            "resampling": Resampling.bilinear,
-            "tolerance": 1e-4,
-            "add_alpha": add_alpha,
-        }
-        self.close()
-        _check_size(self.dataset, self._name)
-        self._alpha = alpha_band(self.dataset, self.bands)
-
-    def turn_upside_down(self) -> None:
-        self._mirrored = True
-
     def read(self, window: Window, shape: tuple[int, int], resampling: Resampling) -> Values:
-        """Read a window, resampled to `shape`. GDAL itself does not repeat a remote read that stalls or breaks off."""
+        # GDAL itself does not repeat a remote read that stalls or breaks off.
         for pause in _RETRY_PAUSE_SECONDS:
             with suppress(RasterioIOError), self._borrowed() as dataset:
                 return self._read(dataset, window, shape, resampling)
             time.sleep(pause)
-        with self._borrowed() as dataset:
+        with reading(self.path), self._borrowed() as dataset:
             return self._read(dataset, window, shape, resampling)
 
     def _read(self, dataset: DatasetReader, window: Window, shape: tuple[int, int], resampling: Resampling) -> Values:
-        if self._mirrored:
-            top = max(0, dataset.height - window.row_off - window.height)
-            window = Window(window.col_off, top, window.width, window.height)
         flags = dataset.mask_flag_enums[self.bands[0] - 1]
         colours = np.zeros((*shape, 3), np.uint8 if self.has_bytes else np.float32)
         valid = np.ones(shape, bool)
@@ -135,53 +228,17 @@ class RasterReader:
                 blended = shape != (window.height, window.width) and resampling != Resampling.nearest
                 valid &= (cv2.dilate(missing, np.ones((3, 3), np.uint8)) if blended else missing) == 0
             if not self.has_bytes:
-                valid &= ~is_filler(colours)
-        return Values(colours[::-1].copy(), valid[::-1].copy()) if self._mirrored else Values(colours, valid)
-
-    def sample(self) -> list[Values]:
-        """Pictures that stand for the whole raster, the same ones every time."""
-        height, width = self.dataset.shape
-        if width * height <= 2 * PIXELS_A_READ or self.dataset.overviews(self.bands[0]):
-            step = max(1, math.sqrt(width * height) / 768)
-            shape = (math.ceil(height / step), math.ceil(width / step))
-            return [self.read(Window(0, 0, width, height), shape, Resampling.nearest)]
-        corners = np.random.default_rng(0).random((2000, 2))
-        patches: list[Values] = []
-        pixels = 0
-        while pixels <= 2**19 and len(patches) < len(corners):
-            patches.append(self._patch(*corners[len(patches)]))
-            pixels += int(patches[-1].valid.sum())
-        return patches
-
-    def patches(self) -> Iterator[Values]:
-        """At full resolution, from all over. Top first, since a JPEG or a PNG can be read only from the top."""
-        return (self._patch(across, down) for down, across in itertools.product(np.linspace(0.05, 0.95, 7), repeat=2))
-
-    def _patch(self, across: float, down: float) -> Values:
-        height, width = self.dataset.shape
-        rows, columns = min(_PATCH, height), min(_PATCH, width)
-        window = Window(round(across * (width - columns)), round(down * (height - rows)), columns, rows)
-        return self.read(window, (rows, columns), Resampling.nearest)
-
-
-def files_of(raster: str, found: set[str]) -> set[str]:
-    """A mosaic's members are inputs too."""
-    found.add(raster)
-    if raster.lower().endswith(".vrt") or raster.startswith("vrt://"):
-        with suppress(RasterioError), rasterio.open(raster) as dataset:  # The job says what is wrong with it.
-            for file in set(dataset.files) - found:
-                files_of(file, found)
-    return found
+                valid &= ~_is_filler(colours)
+        return Values(colours, valid)
 
 
 def _matching(colours: np.ndarray, value: float) -> np.ndarray:
-    """In every band: a deep shadow often reaches zero in one."""
+    """Mark where every band has a value. A deep shadow often reaches zero in one."""
     return cv2.inRange(colours, np.full(3, value, float), np.full(3, value, float))
 
 
-def _check_size(dataset: DatasetReader, name: str) -> None:
-    if dataset.width * dataset.height > MOST_PIXELS or max(dataset.shape) > LONGEST_SIDE:
-        raise InputError(
-            f"{name} has {dataset.width:,} x {dataset.height:,} pixels, over the limit of {LONGEST_SIDE:,} a side "
-            f"and {MOST_PIXELS:,} in all; clip it first."
-        )
+def _is_filler(values: np.ndarray) -> np.ndarray:
+    """Mark NaN, a float's largest value, and the zero or negative number that software writes where it has no data."""
+    red, green, blue = np.moveaxis(values, -1, 0)
+    finite = cv2.inRange(values, np.full(3, -1e30), np.full(3, 1e30))
+    return (finite == 0) | ((red <= 0) & (red == green) & (red == blue))

@@ -5,34 +5,38 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import pyproj
+import shapely
 from affine import Affine
-from rasterio._err import CPLE_BaseError
 from rasterio.enums import Resampling
-from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
-from ...core.dates import date_in_name, date_in_tags
 from ...core.errors import InputError, UnknownResolution
 from ...core.model_card import STRIDE
 from ...core.options import Raster
 from ...core.progress import Progress
-from ...core.sources import file_name, unreadable_raster
-from .colour import Stretch
+from ...core.sources import file_name
+from .false_colour import question_band_order
 from .grid import Box, Grid
-from .ground import Ground, crs_for_span
+from .ground import Ground, apply_affine, crs_for_span
 from .masks.clouds import CELL, CloudMask
-from .masks.collars import WHITE, find_collar
+from .masks.collars import find_collar, has_white_corner
+from .opening import open_reader
 from .photographs import GREY, why_not_a_photograph, why_not_black_and_white
-from .reader import PIXELS_A_READ, RasterReader
+from .reader import PIXELS_A_READ, Values, no_size_error
+from .stretch import Stretch
+
+_RELIEF = (
+    "is placed only by its sensor's model (RPCs), at the scene's mean height. On hills and in valleys the map can lie "
+    "tens of metres off, or more. Orthorectify it with a DEM for a true place."
+)
 
 
 class Pixels(NamedTuple):
@@ -44,63 +48,55 @@ class Scene:
     """Safe to read from several threads.
 
     The grid keeps the raster's own axes and only rescales them, which is far cheaper than warping and
-    puts polygons back in the raster's CRS exactly. Only a raster placed by control points is warped.
+    puts polygons back in the raster's CRS exactly. Only a raster without such axes is warped.
     """
 
     def __init__(
         self,
-        path: str,
+        source: Raster | str,
         bands: Sequence[int] | None = None,
         gsd: float | None = None,
-        crs: str | None = None,
-        nodata: float | None = None,
         mask_cloud: bool = True,
     ) -> None:
-        self.path = path
-        self.name = file_name(path)
-        self._choices = (None if bands is None else tuple(bands), gsd, crs, nodata, mask_cloud)
+        self.source = Raster(source) if isinstance(source, str) else source
+        self.path, self.name = self.source.path, file_name(self.source.path)
+        self._choices = (None if bands is None else tuple(bands), gsd, mask_cloud)
         self.masks_cloud = mask_cloud
-        self.met_cloud = False  # in any read so far
         self.is_grey = False  # known once it has been checked to be a photograph
-        with self._reading(), ExitStack() as on_failure:
-            self._reader = RasterReader(path, bands, nodata)
+        self._reader = open_reader(self.source, bands)
+        with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self.bands = self._reader.bands
-            tags = self._reader.dataset.tags(ns="IMAGERY") | self._reader.dataset.tags()
-            self.acquired = date_in_tags(tags) or date_in_name(self.name)
-            self._locate(pyproj.CRS(crs) if crs else None, gsd)
+            self.bands, self.dates = self._reader.bands, self._reader.dates
+            self.acquired = max(self.dates, default=None)
+            self._locate(gsd)
             self._measure(gsd)
-            self._stretch = None if self._reader.has_bytes else Stretch.fit(self._reader.sample())
-            cells = self.grid(self.gsd / max(CELL, self.coarsest_gsd))
-            exposures = self._stretch.exposures() if self._stretch else [None]
-            self._clouds = [CloudMask(cells, partial(self._read_ground, each)) for each in exposures if mask_cloud]
+            self.use_stretch(None if self._reader.has_bytes else Stretch.fit(self._sample))
             on_failure.pop_all()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A cluster's worker opens the raster for itself."""
+        """Let a cluster's worker open the raster for itself."""
         path = Path(self.path)
-        return Scene, (str(path.absolute()) if path.exists() else self.path, *self._choices)
+        source = self.source._replace(path=str(path.absolute()) if path.exists() else self.path)
+        return Scene, (source, *self._choices), self.stretch, None, None, Scene.use_stretch
 
     @property
     def identity(self) -> tuple[object, ...] | None:
-        """Differs whenever the pixels may. None where that cannot be told, as for a remote raster."""
+        """What differs whenever the pixels may. None where that cannot be told, as for a remote raster."""
         try:
             stats = [(os.path.realpath(file), Path(file).stat()) for file in self._reader.files()]
         except OSError:
             return None
-        return (
-            (
-                self.path,
-                self._choices,
-                self.transform,
-                self.gsd,
-                self.bands,
-                self._reader.dataset.nodata,
-                [(file, each.st_size, each.st_mtime_ns) for file, each in stats],
-            )
-            if stats
-            else None
-        )
+        files = [(file, each.st_size, each.st_mtime_ns) for file, each in stats]
+        choices = (self.source, self._choices, self.bands, self._reader.nodata, self.stretch)
+        return (*choices, self.transform, self.gsd, files) if files else None
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What a reader of its map must know."""
+        texts = [self.source.warning, self._reader.is_by_rpcs and f"{self.name} {_RELIEF}"]
+        if len(self.dates) > 1:
+            texts.append(f"{self.name} joins views from {min(self.dates)} to {self.acquired}. The newest lies on top.")
+        return [text for text in texts if text]
 
     def __enter__(self) -> Scene:
         return self
@@ -109,41 +105,23 @@ class Scene:
         self.close()
 
     def close(self) -> None:
-        """A later read opens the file again."""
+        """Close the files. A later read opens them again."""
         self._reader.close()
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (RasterioError, CPLE_BaseError) as error:
-            raise unreadable_raster(self.path) from error
-
-    def _locate(self, assigned: pyproj.CRS | None, gsd: float | None) -> None:
-        dataset = self._reader.dataset
-        points, points_crs = dataset.gcps
-        by_points = dataset.transform.is_identity and len(points) >= 3
-        stored = points_crs if by_points else dataset.crs
-        self.crs = assigned or (pyproj.CRS(stored.to_wkt()) if stored else None)
-        if by_points and self.crs:
-            try:
-                self._reader.warp_by_control_points(self.crs.to_wkt())
-            except CPLE_BaseError as error:
-                raise self._sizeless() from error
-            dataset = self._reader.dataset
-        self.transform, (self.height, self.width) = dataset.transform, dataset.shape
-        if not (np.isfinite(self.transform).all() and self.transform.determinant):
-            raise self._sizeless()
-        placed = by_points or not dataset.transform.is_identity
-        if self.crs is None or not placed:
+    def _locate(self, gsd: float | None) -> None:
+        self.crs, (self.height, self.width) = self._reader.crs, self._reader.box.shape
+        placed = self._reader.transform
+        # QGIS draws a plain picture below the x axis, one unit to a pixel.
+        self.transform = Affine.scale(1, -1) if placed is None else placed
+        if not (np.isfinite(self.transform[:6]).all() and self.transform.determinant):
+            raise no_size_error(self.name)
+        if self.crs is None or placed is None:
             if gsd is None:
-                lacks = "has no CRS; assign one" if placed else "is not georeferenced; georeference it"
+                lacks = "is not georeferenced; georeference it" if placed is None else "has no CRS; assign one"
                 raise UnknownResolution(
                     f"{self.name} {lacks}, or give its pixel size in the option 'Ground resolution' (--gsd)."
                 )
-            # QGIS draws a plain picture below the x axis, one unit to a pixel.
-            self.crs, self.transform = None, Affine.scale(1, -1) if dataset.transform.is_identity else dataset.transform
-            self.ground = Ground(None, 0, 0, gsd / math.sqrt(abs(self.transform.determinant)))
+            self.crs, self.ground = None, Ground(None, 0, 0, gsd / math.sqrt(abs(self.transform.determinant)))
         else:
             self.ground = Ground(self.crs, *(self.transform @ (self.width / 2, self.height / 2)))
             xs = [(self.transform @ corner)[0] for corner in itertools.product((0, self.width), (0, self.height))]
@@ -153,83 +131,97 @@ class Scene:
         steps = self.ground.pixel_sides(self.transform, self.width / 2, self.height / 2)
         self._sides = np.hypot(*steps.T)
         if not (np.isfinite(self._sides).all() and self._sides.all()):
-            raise self._sizeless()
-        if np.linalg.det(steps) > 0:  # South-up: a network would see the ground in a mirror, and answer differently.
-            self._reader.turn_upside_down()
-            self.transform @= Affine(1, 0, 0, 0, -1, self.height)
+            raise no_size_error(self.name)
+        # South-up: a network would see the ground in a mirror, and answer differently.
+        self._to_file = Affine(1, 0, 0, 0, -1, self.height) if np.linalg.det(steps) > 0 else Affine.identity()
+        self.transform @= self._to_file
         if gsd is not None:
             self._sides *= gsd / math.sqrt(self._sides.prod())
         self.gsd, self.coarsest_gsd = math.sqrt(self._sides.prod()), float(self._sides.max())
 
-    def _sizeless(self) -> InputError:
-        return InputError(f"The pixels of {self.name} have no size on the ground; georeference it again.")
+    @cached_property
+    def _sample(self) -> list[Values]:
+        return self._reader.sample()
+
+    def stretch_within(self, area: shapely.Geometry) -> Stretch | None:
+        """Return the stretch that suits an area, which is in the scene's CRS. None if the scene has bytes."""
+        bounds = apply_affine(np.array([area]), self._to_file @ ~self.transform)[0].bounds
+        box = Box(*map(round, bounds)).clipped(self._reader.box)
+        if self.stretch is None or not self.stretch.black.any() or not 256**2 < box.area < 0.8 * self._reader.box.area:
+            return self.stretch
+        sample = self._reader.sample(box)
+        return Stretch.fit(sample) if sum(valid.sum() for _, valid in sample) > 128**2 else self.stretch
+
+    def use_stretch(self, stretch: Stretch | None) -> None:
+        self.stretch, cells = stretch, self.grid(self.gsd / max(CELL, self.coarsest_gsd))
+        exposures = stretch.exposures() if stretch else [None]
+        self._clouds = [CloudMask(cells, partial(self._read_ground, each)) for each in exposures if self.masks_cloud]
 
     def check_is_photograph(self, needs_colour: bool = True) -> None:
-        """Refuse heights, radar and drawn maps, and a black and white photograph too where colour is needed."""
-        with self._reading():
-            reason = GREY if len(set(self.bands)) == 1 else why_not_a_photograph(self._reader.patches(), self._to_bytes)
-            self.is_grey = reason == GREY
-            if self.is_grey and not needs_colour:
-                reason = why_not_black_and_white(self._reader.patches())
+        """Refuse heights, radar, drawn maps and false colour, and a black and white photograph if colour is needed."""
+        reason = GREY if len(set(self.bands)) == 1 else why_not_a_photograph(self._reader.patches(), self._to_bytes)
+        self.is_grey = reason == GREY
+        if self.is_grey and not needs_colour:
+            reason = why_not_black_and_white(self._reader.patches())
         if reason:
             kind, remedy = ("colour photograph", "colour") if needs_colour else ("photograph", "optical")
             raise InputError(f"{self.name} {reason}, so it is not a {kind}; use {remedy} imagery.")
+        if self._reader.order_is_assumed and not self.is_grey:
+            question_band_order([(self._to_bytes(each), valid) for each, valid in self._sample], self.name, self.bands)
 
     @cached_property
     def _white_corner(self) -> bool:
-        side = min(8, self.width, self.height)
-        for left, top in itertools.product((0, self.width - side), (0, self.height - side)):
-            colours, valid = self._reader.read(Window(left, top, side, side), (side, side), Resampling.nearest)
-            if valid.all() and self._to_bytes(colours).min() >= WHITE:
-                return True
-        return False
+        return has_white_corner(self._reader, self._to_bytes)
 
     def grid(self, zoom: float) -> Grid:
-        """The scene with `zoom` times as many pixels along each side."""
+        """Return the scene's grid with `zoom` times as many pixels along each side."""
         gsd = self.gsd / zoom
         zooms = [1.0 if abs(side / gsd - 1) < 0.03 else float(f"{side / gsd:.3g}") for side in self._sides]
         width, height = (max(1, round(length * factor)) for length, factor in zip((self.width, self.height), zooms))
         phase_x, phase_y = (round(-origin * factor) % STRIDE for origin, factor in zip(~self.transform @ (0, 0), zooms))
-        transform = self.transform @ Affine.scale(self.width / width, self.height / height)
-        return Grid(width, height, transform, gsd, (phase_x, phase_y))
+        scale = Affine.scale(self.width / width, self.height / height)
+        covered = self._reader.covered and apply_affine(np.array([self._reader.covered]), ~scale @ self._to_file)[0]
+        return Grid(width, height, self.transform @ scale, gsd, (phase_x, phase_y), covered)
 
     def read(self, grid: Grid, box: Box, progress: Progress) -> Pixels:
-        pixels = self._read_ground(self._stretch, grid, box, progress)
-        inside = box.clipped(grid.box)
-        for clouds in self._clouds:
-            if pixels.valid.any() and (cloud := clouds.over(grid, inside, progress)) is not None:
-                pixels.valid[inside.within(box)] &= ~cloud
-                self.met_cloud = True
-        if pixels.valid.all():
-            return pixels
-        return Pixels(cv2.copyTo(pixels.rgb, pixels.valid.view(np.uint8)), pixels.valid)
+        return self.read_with_cloud(grid, box, progress)[0]
 
-    def _read_ground(self, stretch: Stretch | None, grid: Grid, box: Box, progress: Progress) -> Pixels:
-        """With the cloud still on it, and not yet black where it is not valid."""
-        pixels = Pixels(np.zeros((*box.shape, 3), np.uint8), np.zeros(box.shape, bool))
+    def read_with_cloud(self, grid: Grid, box: Box, progress: Progress) -> tuple[Pixels, np.ndarray | None]:
+        """Return a box's pixels, and those that are not valid because of cloud or smoke, if any are."""
+        rgb, valid = self._read_ground(self.stretch, grid, box, progress)
+        inside, cloud = box.clipped(grid.box), None
+        for clouds in self._clouds:
+            if valid.any() and (found := clouds.over(grid, inside, progress)) is not None:
+                cloud = np.zeros_like(valid) if cloud is None else cloud
+                cloud[inside.within(box)] |= found & valid[inside.within(box)]
+                valid &= ~cloud
+        return Pixels(rgb if valid.all() else cv2.copyTo(rgb, valid.view(np.uint8)), valid), cloud
+
+    def _read_ground(self, stretch: Stretch | None, grid: Grid, box: Box, progress: Progress) -> Values:
+        """Read a box with the cloud still on it, and not yet black where it is not valid."""
+        pixels = Values(np.zeros((*box.shape, 3), np.uint8), np.zeros(box.shape, bool))
         inside = box.clipped(grid.box)
         if 0 in inside.shape:
             return pixels
         across, down = self.width / grid.width, self.height / grid.height
         resampling = Resampling.average if across * down > 1 else Resampling.bilinear
-        rows = max(1, int(PIXELS_A_READ / (inside.shape[1] * across * down)))
-        with self._reading():
-            for top in range(inside.top, inside.bottom, rows):
-                progress.check()
-                strip = Box(inside.left, top, inside.right, min(top + rows, inside.bottom))
-                left, upper = strip.left * across, strip.top * down
-                right, lower = min(strip.right * across, self.width), min(strip.bottom * down, self.height)
-                window = Window(left, upper, right - left, lower - upper)
-                colours, pixels.valid[strip.within(box)] = self._reader.read(window, strip.shape, resampling)
-                pixels.rgb[strip.within(box)] = stretch(colours) if stretch else colours
-            rgb, valid = (part[inside.within(box)] for part in pixels)
-            collar = find_collar(rgb, valid, self._white_corner)
-        if collar is not None:
+        rows, order = max(1, int(PIXELS_A_READ / (inside.shape[1] * across * down))), int(self._to_file.e)
+        for top in range(inside.top, inside.bottom, rows):
+            progress.check()
+            strip = Box(inside.left, top, inside.right, min(top + rows, inside.bottom))
+            left, upper = strip.left * across, strip.top * down
+            right, lower = min(strip.right * across, self.width), min(strip.bottom * down, self.height)
+            window = Window(left, upper if order > 0 else self.height - lower, right - left, lower - upper)
+            colours, valid = self._reader.read(window, strip.shape, resampling)
+            pixels.colours[strip.within(box)] = (stretch(colours) if stretch else colours)[::order]
+            pixels.valid[strip.within(box)] = valid[::order]
+        rgb, valid = (part[inside.within(box)] for part in pixels)
+        if (collar := find_collar(rgb, valid, self._white_corner)) is not None:
             valid &= ~collar
         return pixels
 
     def _to_bytes(self, colours: np.ndarray) -> np.ndarray:
-        return colours if self._stretch is None else self._stretch(colours)
+        return colours if self.stretch is None else self.stretch(colours)
 
 
 def open_scene(
@@ -239,14 +231,9 @@ def open_scene(
     mask_cloud: bool = True,
     needs_colour: bool = True,
 ) -> Scene:
-    """A user's imagery. Bands that a job's option names go before those that the layer is displayed with."""
+    """Open a user's imagery, and check that it is a photograph. `bands` are those that a job's option names."""
     with ExitStack() as on_failure:
-        scene = Scene(raster.path, bands or raster.bands, gsd, raster.crs, raster.nodata, mask_cloud)
-        on_failure.enter_context(scene).check_is_photograph(needs_colour)
+        scene = on_failure.enter_context(Scene(raster, bands, gsd, mask_cloud))
+        scene.check_is_photograph(needs_colour)
         on_failure.pop_all()
     return scene
-
-
-def check_placed_alike(before: Scene, after: Scene) -> None:
-    if (before.crs is None) != (after.crs is None):
-        raise InputError(f"Only one of {before.name} and {after.name} is georeferenced; georeference the other.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -14,7 +15,7 @@ from ...core.errors import InputError
 from ...core.progress import Progress
 from ...models.runtime.devices import pick_device
 from ..raster.grid import Block
-from ..raster.stack import RasterStack, StackPixels
+from ..raster.stack import CLOUD, RasterStack, StackPixels
 from ..vector.polygons import Outlines, join, outline_mask, with_rim
 from .blocks import Answer, run_blocks
 from .journal import open_journal
@@ -29,13 +30,15 @@ BlockFunction = Callable[[StackPixels, Block], Any]
 class Coverage(NamedTuple):
     answers: list[Any]  # of the blocks that have imagery, in order
     analysed: np.ndarray  # polygons in the grid's pixels
-    cloudy: set[str]  # the names of the images in which cloud was met
+    unseen: dict[str, float]  # the share of the ground with imagery that was left out, by the reason
     shifts: list[np.ndarray]
 
     def check(self, stack: RasterStack) -> Coverage:
         """Refuse a run that saw no ground."""
         if len(self.analysed):
             return self
+        if reason := next((each for each in self.unseen if not each.endswith(CLOUD)), None):
+            raise InputError(f"{reason}, and no other ground of {stack.name} is in the area to map; check the imagery.")
         if len(stack.scenes) > 1:
             raise InputError(
                 f"{stack.name} show no ground in common in the area to map, only nodata or cloud; "
@@ -44,14 +47,14 @@ class Coverage(NamedTuple):
         raise InputError(
             f"{stack.name} shows only cloud in the area to map; use another image, or if that is snow or glare, "
             "turn off the option 'Leave out thick cloud' (--no-mask-cloud)."
-            if self.cloudy
+            if self.unseen
             else f"{stack.name} has only nodata or blank pixels in the area to map; "
             "check the imagery, and its nodata value."
         )
 
 
 class _Visit(NamedTuple):
-    cloudy: list[str]
+    unseen: dict[str, Outlines]
     analysed: Outlines | None = None
     answer: Any = None
     shift: np.ndarray | None = None
@@ -79,15 +82,19 @@ class BlockRuns(ExitStack):
         `collect` gets each answer as it comes, and returns what is to be kept of it.
         """
         identity = (*stack.identity, settings) if len(blocks) >= LONG_RUN else (None,)
-        answers, analysed, shifts, cloudy = [], [], [], set()
+        answers, analysed, shifts, unseen = [], [], [], defaultdict(list)
         for visit in self.map(partial(_visit, stack, function, progress), blocks, identity, progress):
-            cloudy.update(visit.cloudy)
+            for reason, outlines in visit.unseen.items():
+                unseen[reason].append(outlines)
             if visit.analysed:
                 answers.append(collect(visit.answer))
                 analysed.append(visit.analysed)
                 shifts += [] if visit.shift is None else [visit.shift]
+        seen, hidden = join(analysed, area).polygons, {why: join(each, area).polygons for why, each in unseen.items()}
+        ground = shapely.area(seen).sum() + shapely.union_all(np.concatenate([[], *hidden.values()])).area
+        shares = {why: float(shapely.area(each).sum() / ground) for why, each in hidden.items() if len(each)}
         # Long edges need vertices along them to stay in place in another CRS.
-        return Coverage(answers, shapely.segmentize(join(analysed, area).polygons, 512), cloudy, shifts)
+        return Coverage(answers, shapely.segmentize(seen, 512), shares, shifts)
 
     def map(
         self, function: Callable[[Block], Answer], blocks: Sequence[Block], identity: Sequence[Any], progress: Progress
@@ -121,9 +128,12 @@ class BlockRuns(ExitStack):
 
 def _visit(stack: RasterStack, function: BlockFunction, progress: Progress, block: Block) -> _Visit:
     pixels, core = stack.read(block.window, progress), block.core.within(block.window)
-    cloudy = [scene.name for scene in stack.scenes.values() if scene.met_cloud]
+
+    def traced(mask: np.ndarray) -> Outlines:
+        return outline_mask(with_rim(mask, block.window, block.core, stack.grid.box), block.core)
+
+    unseen = {reason: traced(mask) for reason, mask in pixels.unseen.items() if mask[core].any()}
     # What the first image shows is still found where a later one has a gap.
     if not (pixels.valid[core].any() or pixels.rasters[stack.first][core].any()):
-        return _Visit(cloudy)
-    analysed = outline_mask(with_rim(pixels.valid, block.window, block.core, stack.grid.box), block.core)
-    return _Visit(cloudy, analysed, function(pixels, block), pixels.shift)
+        return _Visit(unseen)
+    return _Visit(unseen, traced(pixels.valid), function(pixels, block), pixels.shift)

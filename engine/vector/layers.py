@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,12 +12,18 @@ import pyproj
 import shapely
 from rasterio.features import rasterize
 
-from ...core.cut_off import cut_off_error, refuse_cut_off
+from ...core.cut_off import cut_off_error
 from ...core.destinations import ROW_NUMBER, LayerPlace
 from ...core.errors import InputError
+from ...core.sources import LARGE_BYTES, VECTOR_SUFFIXES
 from ..raster.grid import Box
-from ..raster.ground import reproject
+from ..raster.ground import is_local, reproject
+from .downloads import PARQUET, Bounds, choose_layer, readable_copy
 from .fields import shapefile_key, spare_name
+
+DEGREES = pyproj.CRS(4326)
+# Text is sorted by a feature's first point, and no building is 1 km long.
+_MARGIN_DEGREES = 0.01
 
 
 class Layer(NamedTuple):
@@ -43,54 +50,136 @@ def vector_address(path: Path) -> str:
     return f"/vsisubfile/0,{path}" if {"!", ";"} & set(str(path)) else str(path)
 
 
-def read_layer(source: str, usual_name: str | None = None) -> Layer:
+class Place(NamedTuple):
+    """The ground that a reader needs. Of a large file, the features elsewhere may be left out."""
+
+    outline: shapely.Geometry
+    crs: pyproj.CRS | None
+
+    def bounds_in(self, crs: pyproj.CRS | None) -> Bounds | None:
+        if (crs is None) != (self.crs is None) or is_local(crs) or is_local(self.crs):
+            return None
+        west, south, east, north = shapely.total_bounds(
+            mended_polygons(np.array([self.outline.envelope]), self.crs, crs)
+        )
+        margin = _MARGIN_DEGREES if crs and crs.is_geographic else 0.1 * max(east - west, north - south)
+        if crs and crs.is_geographic and (east > 180 or west < -180):
+            west, east = -180, 180
+        return (west - margin, south - margin, east + margin, north + margin) if west <= east else None
+
+
+def read_layer(source: str, usual_name: str | None = None, place: Place | None = None) -> Layer:
     """Read a layer with its types and nulls. A file of several must name one, unless one has the usual name."""
-    import pandas
-    import pyogrio  # It imports geopandas, so it waits until a table is needed.
-    from pyogrio.errors import DataLayerError, DataSourceError
+    from pyogrio.errors import DataLayerError, DataSourceError  # It imports geopandas, so it waits until now.
 
     source, _, subset = source.partition("|subset=")  # QGIS's way of naming a filter
     path, name = LayerPlace.parse(source)
-    address = vector_address(path)
-    refuse_cut_off(path)
     try:
-        names = [name] if name else [name for name, kind in pyogrio.list_layers(address) if kind]
-        if len(names) > 1 and usual_name not in names:
-            raise InputError(
-                f'{path.name} has the layers {", ".join(names)}; name one, as in "{path}|layername={names[0]}".'
-            )
-        layer = names[0] if len(names) == 1 else usual_name if names else None
-        about = pyogrio.read_info(address, layer=layer)
-        if not about["geometry_type"]:
-            raise InputError(f"{source} is a table without geometry; choose a polygon layer.")
-        read = partial(
-            pyogrio.read_dataframe,
-            address,
-            layer=layer,
-            where=subset or None,
-            encoding=about["encoding"] if about["encoding"] == "ISO-8859-1" else None,  # A Shapefile that states none.
-            mixed_offsets_as_utc=False,
-            use_arrow=True,
-            # Arrow's types keep nulls. Its text would have date-times of several zones moved into the first.
-            arrow_to_pandas_kwargs={"types_mapper": lambda kind: None if kind == "string" else pandas.ArrowDtype(kind)},
-        )
-        # A table's key, such as osm_id, is a field to its user.
-        has_key = about["fid_column"] not in ("", "fid", ROW_NUMBER, *about["fields"])
-        frame = read(fid_as_index=has_key, force_2d=True, on_invalid="fix")
-        if about["driver"] == "FlatGeobuf" and not subset and len(frame) < about["features"]:
-            raise cut_off_error(path)
-        table = read(read_geometry=False) if "geometry" in about["fields"] else frame  # There, shapes have that name.
-        fields = {about["fid_column"]: layer_column(frame.index)} if has_key else {}
-        fields |= {field: layer_column(table[field]) for field in about["fields"]}
+        with readable_copy(path, name or usual_name, place and place.bounds_in(DEGREES)) as file:
+            if str(file).lower().endswith(PARQUET):
+                return _read_parquet(Path(file), subset, place)
+            is_large = path.is_dir() or (path.exists() and path.stat().st_size > LARGE_BYTES)
+            return _read_with_gdal(file, path, name, usual_name, subset, place if is_large else None)
     except (DataSourceError, DataLayerError, OSError) as error:
-        raise InputError(
-            f"{source} is missing, damaged or not a vector layer; check the path and the layer's name."
-        ) from error
+        raise _unreadable(path, name, str(error)) from error
     except UnicodeError as error:
         raise InputError(f"{source} has text that is not in the encoding it states; save it again as UTF-8.") from error
     except ValueError as error:
         raise InputError(f"{source} cannot be read ({error}); check its filter, or export it again.") from error
-    return Layer(frame.geometry.to_numpy(), fields, frame.crs)
+
+
+def _unreadable(path: Path, name: str, complaint: str) -> InputError:
+    if not path.exists():
+        return InputError(f"{path} does not exist; check the path, and that its drive is connected.")
+    if name and f"'{name}'" in complaint:
+        return InputError(f"{path.name} has no layer called {name}; check the layer's name.")
+    if path.suffix.lower() == ".shp" and ".shx" in complaint:
+        return InputError(f"{path.name} lacks {path.stem}.shx; a Shapefile is several files, so copy them all.")
+    if not os.access(path, os.R_OK):
+        return InputError(f"{path.name} cannot be opened; check that you may read it.")
+    if path.suffix.lower() in (*VECTOR_SUFFIXES, ".gpkg", ".json"):
+        return InputError(f"{path.name} is incomplete or damaged; copy or download it again.")
+    return InputError(
+        f"{path.name} is not a vector layer in a format that the engine reads; export it as a GeoPackage."
+    )
+
+
+def _pandas_type(kind: Any) -> Any:
+    """Return a column's type. Arrow's types keep nulls, but its text would move date-times into one zone."""
+    import pandas
+
+    return None if kind == "string" else pandas.ArrowDtype(kind)
+
+
+def _read_parquet(file: Path, subset: str, place: Place | None) -> Layer:
+    from .geoparquet import read_geoparquet
+
+    if subset:
+        raise InputError(f"The command cannot filter {file.name}; leave the filter out, or use QGIS.")
+    shapes, table, crs = read_geoparquet(file, lambda crs: place and place.bounds_in(crs))
+    frame = table.to_pandas(types_mapper=_pandas_type, ignore_metadata=True)
+    return Layer(shapes, {field: layer_column(frame[field]) for field in frame.columns}, crs)
+
+
+def _read_with_gdal(
+    file: Path | str, path: Path, name: str, usual_name: str | None, subset: str, place: Place | None
+) -> Layer:
+    """Read `file`, which is `path` or stands for it."""
+    import pyogrio
+
+    address = vector_address(file) if isinstance(file, Path) else file
+    is_csv = str(file).lower().endswith(".csv")
+    opening = (
+        {"GEOM_POSSIBLE_NAMES": "geometry,geom,the_geom,geometry_wkt", "KEEP_GEOM_COLUMNS": "NO"} if is_csv else {}
+    )
+    # A copy, or a zip's member, has one layer under a name of its own.
+    is_named = name and (file == path or str(file).lower().endswith(".gpkg"))
+    names = [name] if is_named else [] if is_csv else [name for name, kind in pyogrio.list_layers(address) if kind]
+    layer = choose_layer(names, usual_name, path) if names else None
+    about = pyogrio.read_info(address, layer=layer, **opening)
+    if not about["geometry_type"]:
+        raise InputError(f"{path.name} is a table without geometry; choose a polygon layer.")
+    read = partial(
+        pyogrio.read_dataframe,
+        address,
+        layer=layer,
+        where=subset or None,
+        encoding=about["encoding"] if about["encoding"] == "ISO-8859-1" else None,  # A Shapefile that states none.
+        mixed_offsets_as_utc=False,
+        use_arrow=True,
+        arrow_to_pandas_kwargs={"types_mapper": _pandas_type},
+        **opening,
+    )
+    bounds = None
+    if place:
+        first = [] if about["crs"] else read(max_features=50).geometry.to_numpy()
+        bounds = place.bounds_in(
+            pyproj.CRS(about["crs"]) if about["crs"] else likely_crs(first, None, place.crs) or place.crs
+        )
+    # A table's key, such as osm_id, is a field to its user.
+    has_key = about["fid_column"] not in ("", "fid", ROW_NUMBER, *about["fields"])
+    has_clash = "geometry" in about["fields"]  # In a frame, the shapes have that name.
+    frame = read(fid_as_index=has_key, force_2d=True, on_invalid="fix", bbox=None if has_clash else bounds)
+    if about["driver"] == "FlatGeobuf" and not (subset or bounds) and len(frame) < about["features"]:
+        raise cut_off_error(path)
+    table = read(read_geometry=False) if has_clash else frame
+    fields = {about["fid_column"]: layer_column(frame.index)} if has_key else {}
+    return Layer(
+        frame.geometry.to_numpy(), fields | {field: layer_column(table[field]) for field in about["fields"]}, frame.crs
+    )
+
+
+def likely_crs(geometries: Any, stated: pyproj.CRS | None, target: pyproj.CRS | None) -> pyproj.CRS | None:
+    """Return the CRS that a layer is in, beside imagery in `target`. None means that they share their coordinates.
+
+    A CSV states no CRS, and is mostly in degrees. GeoJSON counts as degrees, whatever it holds.
+    """
+    if target is None or not len(geometries) or (stated and not stated.is_geographic):
+        return None if is_local(stated) and target else stated
+    in_degrees = not (np.abs(shapely.total_bounds(geometries)) > (360, 90, 360, 90)).any()
+    if is_local(target):
+        return stated if in_degrees else None
+    return (stated or DEGREES) if in_degrees else None
 
 
 def layer_column(series: Any) -> Any:
@@ -128,9 +217,9 @@ def mended_polygons(geometries: np.ndarray, source: pyproj.CRS | None, target: p
     return polygon_parts(shapely.make_valid(parts[np.isfinite(shapely.bounds(parts)).all(axis=1)], method="structure"))
 
 
-def read_polygon_layer(source: str, usual_name: str | None = None) -> Layer:
+def read_polygon_layer(source: str, usual_name: str | None = None, place: Place | None = None) -> Layer:
     """Read a layer, and refuse it unless it holds polygons."""
-    layer = read_layer(source, usual_name)
+    layer = read_layer(source, usual_name, place)
     if len(layer.geometries) and shapely.get_dimensions(layer.geometries).max() in (0, 1):
         raise InputError(f"{source} holds points or lines; choose a polygon layer.")
     blank = shapely.is_missing(layer.geometries) | shapely.is_empty(layer.geometries)
@@ -139,9 +228,18 @@ def read_polygon_layer(source: str, usual_name: str | None = None) -> Layer:
     return layer
 
 
+def placed_beside(layer: Layer, source: str, crs: pyproj.CRS | None, imagery: str = "the imagery") -> Layer:
+    """Return the layer with a CRS that leads to the imagery's, or refuse it by name."""
+    stated = likely_crs(layer.geometries, layer.crs, crs)
+    if is_local(crs) and stated and not stated.is_geographic:
+        stated = None  # QGIS draws such a layer by its bare coordinates.
+    reproject(layer.geometries[:0], stated, crs, (LayerPlace.parse(source).path.name, imagery))
+    return layer._replace(crs=stated)
+
+
 def read_polygons(source: str, crs: pyproj.CRS | None, usual_name: str | None = None) -> np.ndarray:
     """Read a layer's shapes alone, as valid single polygons in a CRS."""
-    layer = read_polygon_layer(source, usual_name)
+    layer = placed_beside(read_polygon_layer(source, usual_name), source, crs)
     return mended_polygons(layer.geometries, layer.crs, crs)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from qgis.core import Qgis, QgsMapLayer, QgsProject, QgsProviderRegistry, QgsRasterLayer, QgsVectorLayer
@@ -12,15 +13,17 @@ from qgis.PyQt.QtCore import Qt, pyqtSlot
 from qgis.PyQt.QtGui import QDropEvent
 from qgis.PyQt.QtWidgets import QFileDialog, QFrame, QPushButton, QScrollArea, QVBoxLayout, QWidget
 
+from ...core.options import BANDS_OPTION
 from ...processing_provider.translation import tr
 from ..background import BackgroundTask, stop_task
 from ..engine_setup import ensure_engine
 from ..widgets.notices import plain_label, show_error
 from .dropped import Dropped, dropped_files, open_layers, read_drop
 from .form import RunForm
-from .imagery import in_order, is_web
+from .imagery import is_web
 from .row import RunRow
 from .runs import Run, RunQueue, State
+from .sorting import by_date
 
 WithResult = Callable[[QgsVectorLayer], object]
 
@@ -40,7 +43,7 @@ class DropPanel(QgsDockWidget):
 
         self.target = QFrame(objectName="target")
         self.target.setStyleSheet("#target { border: 2px dashed palette(mid); border-radius: 6px }")
-        hint = plain_label(tr("Drop imagery here: one or several for landslides, or a before and an after for damage."))
+        hint = plain_label(tr("Drop imagery here: files, tiles or folders. For damage, add those from before."))
         hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
         browse = QPushButton(tr("Choose files…"))
         browse.clicked.connect(self._browse)
@@ -87,7 +90,8 @@ class DropPanel(QgsDockWidget):
         if new := [item for item, layer in zip(items, known) if layer is None]:
             self._opening.append(BackgroundTask(lambda task: open_layers(new, task), self._take, tr("Opening imagery")))
 
-    def _take(self, layers: list[QgsMapLayer]) -> None:
+    def _take(self, opened: list[QgsMapLayer | Path]) -> None:
+        layers = [each for each in opened if isinstance(each, QgsMapLayer)]
         images = [layer for layer in layers if isinstance(layer, QgsRasterLayer) and layer.isValid()]
         polygons = [
             layer
@@ -101,14 +105,14 @@ class DropPanel(QgsDockWidget):
             )
             show_error(self._iface, text.format(names=", ".join(refused)))
         # Each goes on top, and the one from after the event should be the one in sight.
-        stacked = (len(images) == 2 and in_order(*images)) or images
-        for layer in (*stacked, *polygons):
+        before, after = by_date(images) or ([], images)
+        for layer in (*before, *after, *polygons):
             self._project.addMapLayer(layer)
         if images:
             self._bring_into_view(images[0])
             self.form.show_images(self.form.images + images)
-        if polygons:
-            self.form.footprints.setLayer(polygons[0])
+        if footprints := [*polygons, *(each for each in opened if isinstance(each, Path))]:
+            self.form.use_footprints(footprints[0])
 
     def _bring_into_view(self, image: QgsRasterLayer) -> None:
         canvas = self._iface.mapCanvas()
@@ -145,10 +149,13 @@ class DropPanel(QgsDockWidget):
 
     def _offer_again(self, run: Run) -> None:
         before, after = self._project.mapLayer(run.before), self._project.mapLayer(run.after)
-        self.form.show_images(list(filter(None, [before, after])), run.goal)
-        self.form.before.setLayer(before)
-        self.form.after.setLayer(after)
-        self.form.footprints.setLayer(self._project.mapLayer(run.layers.get("FOOTPRINTS", "")))
+        dates = [[layer] if layer else [] for layer in (before, after)]
+        self.form.show_images(dates[0] + dates[1], run.goal)
+        self.form.show_dates(*dates)
+        file = run.options.get("FOOTPRINTS")
+        self.form.use_footprints(Path(file) if file else self._project.mapLayer(run.layers.get("FOOTPRINTS", "")))
+        self.form.ask_for_bands(run.options, BANDS_OPTION in run.error or "BANDS" in "".join(run.options))
+        self.form.refresh()
         self.rows.pop(run).deleteLater()
 
     @pyqtSlot("QStringList")

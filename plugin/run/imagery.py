@@ -1,13 +1,14 @@
-"""What can be told about imagery before a run: its scale, its area, and which of two came first."""
+"""What can be told about imagery before a run: its scale, its area, and the ground that it shares."""
 
 from __future__ import annotations
 
 import math
-import re
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from qgis.core import (
+    Qgis,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsCsException,
@@ -17,9 +18,11 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRectangle,
     QgsReferencedRectangle,
+    QgsUnitTypes,
 )
 
-_BEFORE, _AFTER = "1", "2"  # They sort as dates do.
+from ...core.deliveries import MOST_COARSER, WIDEST_METRES
+from ...processing_provider.web.layers import is_remote
 
 
 class Measures(NamedTuple):
@@ -31,12 +34,22 @@ def is_web(layer: QgsRasterLayer) -> bool:
     return layer.providerType() != "gdal"
 
 
-def bounds(layer: QgsRasterLayer) -> QgsReferencedRectangle:
-    return QgsReferencedRectangle(layer.extent(), layer.crs())
+def bounds(layers: Sequence[QgsRasterLayer]) -> QgsReferencedRectangle:
+    """Return the rectangle around some layers, in the first one's CRS."""
+    return QgsReferencedRectangle(_ground(layers, layers[0].crs()).boundingBox(), layers[0].crs())
+
+
+def _ground(layers: Sequence[QgsRasterLayer], crs: QgsCoordinateReferenceSystem) -> QgsGeometry:
+    boxes = []
+    for layer in layers:
+        with suppress(QgsCsException):
+            transform = QgsCoordinateTransform(layer.crs(), crs, QgsProject.instance())
+            boxes.append(QgsGeometry.fromRect(transform.transformBoundingBox(layer.extent())))
+    return QgsGeometry.unaryUnion(boxes)
 
 
 def measure(layer: QgsRasterLayer, limits: list[QgsReferencedRectangle], web_metres: float) -> Measures | None:
-    """Measure the part of a layer that lies within every limit. None for a layer that is not on the Earth."""
+    """Measure the part of a layer that lies within every limit. None for a layer with no CRS."""
     if not layer.crs().isValid():
         return None
     region = layer.extent()
@@ -56,6 +69,8 @@ def measure(layer: QgsRasterLayer, limits: list[QgsReferencedRectangle], web_met
 
 
 def _square_metres_a_unit(region: QgsRectangle, crs: QgsCoordinateReferenceSystem) -> float:
+    if not QgsCoordinateTransform(crs, QgsCoordinateReferenceSystem("EPSG:4326"), QgsProject.instance()).isValid():
+        return QgsUnitTypes.fromUnitToUnitFactor(crs.mapUnits(), Qgis.DistanceUnit.Meters) ** 2  # a local CRS
     ruler = QgsDistanceArea()
     ruler.setSourceCrs(crs, QgsProject.instance().transformContext())
     ruler.setEllipsoid("EPSG:7030")
@@ -63,36 +78,46 @@ def _square_metres_a_unit(region: QgsRectangle, crs: QgsCoordinateReferenceSyste
     return ruler.measureArea(QgsGeometry.fromRect(middle)) / middle.area()
 
 
-def show_same_ground(first: QgsRasterLayer, second: QgsRasterLayer) -> bool:
-    """Whether two layers are two dates of a place, rather than neighbouring tiles that share a strip."""
-    shared, wholes = measure(first, [bounds(second)], 1), [measure(layer, [], 1) for layer in (first, second)]
-    return bool(shared and shared.square_metres > min(whole.square_metres if whole else 0 for whole in wholes) / 2)
+def measure_all(
+    layers: Sequence[QgsRasterLayer], limits: list[QgsReferencedRectangle], web_metres: float
+) -> Measures | None:
+    """Measure tiles as one image. None if one has no CRS."""
+    parts = list(filter(None, (measure(layer, limits, web_metres) for layer in layers)))
+    if len(parts) < len(layers):
+        return None
+    total = sum(part.square_metres for part in parts) * (1 - _repeated_part(layers))
+    return Measures(max(parts, key=lambda part: part.square_metres).metres, total)
 
 
-def in_order(first: QgsRasterLayer, second: QgsRasterLayer) -> tuple[QgsRasterLayer, QgsRasterLayer] | None:
-    """Sort into before and after, if their names or folders tell. A guess could give a wrong map that looks right."""
-    layers = (first, second)
-    names = [layer.name() for layer in layers]
-    folders = ["" if is_web(layer) else Path(layer.source()).parent.name for layer in layers]
-    for texts in (names, folders):
-        for clue in (_side_of_event, _date):
-            one, other = map(clue, texts)
-            if one and other and one != other:
-                return layers if one < other else (second, first)
-    return None
+def _repeated_part(layers: Sequence[QgsRasterLayer]) -> float:
+    """Return the share of the layers' summed area that another of them shows too."""
+    crs = layers[0].crs()
+    summed = sum(_ground([layer], crs).area() for layer in layers)
+    return 1 - _ground(layers, crs).area() / summed if summed > 0 and len(layers) > 1 else 0.0
 
 
-def is_named_before(layer: QgsRasterLayer) -> bool:
-    return _side_of_event(layer.name()) == _BEFORE
+def shared_part(first: Sequence[QgsRasterLayer], second: Sequence[QgsRasterLayer]) -> float:
+    """Return the share of the smaller of two groups that the other shows too."""
+    if not all(layer.crs().isValid() for layer in (*first, *second)):
+        return 0.0
+    crs = next(filter(is_web, (*first, *second)), first[0]).crs()  # The whole world may not fit in a file's CRS.
+    one, other = (_ground(group, crs) for group in (first, second))
+    return one.intersection(other).area() / max(min(one.area(), other.area()), 1e-30)
 
 
-def _side_of_event(text: str) -> str:
-    words = set(re.findall(r"[^\W\d_]+", text.lower()))
-    before, after = words & {"pre", "before"}, words & {"post", "after"}
-    return "" if bool(before) == bool(after) else _BEFORE if before else _AFTER
+def are_tiles(layers: Sequence[QgsRasterLayer]) -> bool:
+    """Tell whether layers can be one image: files with a place, near each other, and with pixels of about one size."""
+    sizes = [None if is_web(layer) or is_remote(layer.source()) else measure(layer, [], 1) for layer in layers]
+    metres = [size.metres for size in sizes if size]
+    if len(metres) < len(layers) or max(metres) > MOST_COARSER * min(metres):
+        return False
+    around = bounds(layers)
+    return (
+        max(around.width(), around.height()) * _square_metres_a_unit(layers[0].extent(), around.crs()) ** 0.5
+        < WIDEST_METRES
+    )
 
 
-def _date(text: str) -> str:
-    """Find a date, written year first: 03-04-2024 could be either month."""
-    dates = re.findall(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(0[1-9]|1[0-2])\2([0-2]\d|3[01])(?!\d)", text)
-    return "".join(dates[0][index] for index in (0, 2, 3)) if len(dates) == 1 else ""
+def show_ground_twice(layers: Sequence[QgsRasterLayer]) -> bool:
+    """Tell whether so much of the layers' ground repeats that they may be two dates."""
+    return _repeated_part(layers) > 0.4

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qgis.core import QgsRasterLayer, QgsReferencedRectangle, QgsVectorLayer
+from qgis.core import QgsReferencedRectangle, QgsVectorLayer
 
 from ...core.products import Goal
 from ...processing_provider.results.wording import area, number, rounded
 from ...processing_provider.translation import tr
 from ...processing_provider.web.layers import is_remote
-from .imagery import bounds, in_order, is_web, measure
+from .imagery import bounds, is_web, measure_all
+from .mosaics import common_name
 from .runs import Run
+from .sorting import Group, by_date
 from .time_estimate import expected_seconds, megapixels, roughly
 
 _MOST_LINES = 6
@@ -22,17 +24,18 @@ _MOST_LINES = 6
 @dataclass
 class Choices:
     goal: Goal
-    images: list[QgsRasterLayer]  # for the goals that compare, only the one from after the event
-    before: QgsRasterLayer | None
-    footprints: QgsVectorLayer | None
+    images: list[Group]  # one for each run; for the goals that compare, only that from after the event
+    before: Group
+    footprints: QgsVectorLayer | Path | None
     extent: QgsReferencedRectangle | None
     web_metres: float
     adapt: bool
     folder: Path
+    bands: dict[str, str] = field(default_factory=dict)  # by parameter
 
     @property
-    def rasters(self) -> list[QgsRasterLayer]:
-        return [*self.images, *([self.before] if self.before else [])]
+    def rasters(self) -> Group:
+        return [layer for group in (*self.images, self.before) for layer in group]
 
 
 class Plan(NamedTuple):
@@ -40,43 +43,43 @@ class Plan(NamedTuple):
     summary: str
 
 
+def group_label(group: Group) -> str:
+    name = common_name([layer.name() for layer in group]) if len(group) > 1 else group[0].name()
+    return tr("{name} ({count} tiles)").format(name=name, count=number(len(group))) if len(group) > 1 else name
+
+
 def plan_runs(choices: Choices) -> Plan:
-    goal = choices.goal
-    if goal.before:
-        if not choices.images or not (choices.before or goal.before_optional):
-            return Plan([], tr("Choose which image is from before the event, and which from after."))
-        if choices.before is choices.images[0]:
-            return Plan([], tr("Before and after are the same layer; choose two."))
-    if not choices.folder.is_absolute():
-        return Plan([], tr("Choose a folder to save in."))
+    if obstacle := _obstacle(choices):
+        return Plan([], obstacle)
+    goal, before = choices.goal, choices.before
     limits = [choices.extent] if choices.extent else []
-    limits += [bounds(choices.before)] if choices.before and goal.paired else []
+    limits += [bounds(before)] if before and goal.paired else []
     fetches = any(is_web(layer) or is_remote(layer.source()) for layer in choices.rasters)
     runs, lines, seconds = [], [], 0.0
-    for image in choices.images:
-        measures = measure(image, limits, choices.web_metres)
+    for group in choices.images:
+        measures, name = measure_all(group, limits, choices.web_metres), group_label(group)
         if measures is None:
-            lines.append(tr("{name}: its place is unknown; assign its CRS to the layer.").format(name=image.name()))
+            lines.append(tr("{name}: its place is unknown; assign its CRS to the layer.").format(name=name))
         elif not measures.square_metres:
             missed = (
                 tr("{name}: outside the map extent.") if choices.extent else tr("{name}: the dates do not overlap.")
             )
-            lines.append(missed.format(name=image.name()))
+            lines.append(missed.format(name=name))
         else:
             size = megapixels(goal, measures)
             seconds += expected_seconds(goal, size)
-            runs.append(_run(image, choices, 0.0 if fetches else size))
+            runs.append(_run(group, choices, 0.0 if fetches else size))
             lines.append(
                 tr("{name}: {metres} m pixels, {area}").format(
-                    name=image.name(), metres=rounded(measures.metres), area=area(measures.square_metres)
+                    name=name, metres=rounded(measures.metres), area=area(measures.square_metres)
                 )
             )
     if len(lines) > _MOST_LINES:
         more = tr("… {count} of {all} images will be mapped.")
         lines[_MOST_LINES - 1 :] = [more.format(count=number(len(runs)), all=number(len(lines)))]
-    if choices.before and in_order(choices.before, choices.images[0]) == (choices.images[0], choices.before):
-        lines.append(tr("By their names, before and after are the wrong way round."))
-    if goal.before and not choices.before:
+    if before and by_date(before + choices.images[0]) == (choices.images[0], before):
+        lines.append(tr("By their names or dates, before and after are the wrong way round."))
+    if goal.before and not before:
         lines.append(tr("With no image from before, collapse is mapped, but much other damage is missed."))
     if runs:
         lines.append(
@@ -85,11 +88,26 @@ def plan_runs(choices: Choices) -> Plan:
     return Plan(runs, "\n".join(lines))
 
 
-def _run(image: QgsRasterLayer, choices: Choices, size: float) -> Run:
+def _obstacle(choices: Choices) -> str:
     goal = choices.goal
-    layers = {goal.after: image, goal.before: choices.before, "footprints": choices.footprints}
-    options: dict[str, Any] = {"ADAPT": choices.adapt, "EXTENT": choices.extent}
+    if goal.before and (not choices.images or not (choices.before or goal.before_optional)):
+        return tr("Choose which image is from before the event, and which from after.")
+    if goal.before and set(choices.before) & set(choices.images[0]):
+        return tr("Before and after are the same layer; choose two.")
+    return "" if choices.folder.is_absolute() else tr("Choose a folder to save in.")
+
+
+def _run(group: Group, choices: Choices, size: float) -> Run:
+    goal, footprints = choices.goal, choices.footprints
+    options: dict[str, Any] = {"ADAPT": choices.adapt, "EXTENT": choices.extent, **choices.bands}
     if any(map(is_web, choices.rasters)):
         options["RESOLUTION"] = choices.web_metres
-    ids = {name.upper(): layer.id() for name, layer in layers.items() if layer is not None}
-    return Run(goal, image.name(), ids, options, choices.folder, size)
+    if isinstance(footprints, Path):
+        options["FOOTPRINTS"] = str(footprints)
+    given = {goal.after: group, goal.before: choices.before}
+    given["footprints"] = [footprints] if isinstance(footprints, QgsVectorLayer) else []
+    ids = {name.upper(): [layer.id() for layer in layers] for name, layers in given.items()}
+    layers = {name: each[0] for name, each in ids.items() if len(each) == 1}
+    tiles = {name: each for name, each in ids.items() if len(each) > 1}
+    name = common_name([layer.name() for layer in group]) if len(group) > 1 else group[0].name()
+    return Run(goal, name, layers, options, choices.folder, size, tiles)

@@ -22,7 +22,11 @@ def choose_results_folder(folder: str) -> None:
     QgsSettings().setValue(_SETTING, folder)
 
 
+def file_stem(name: str) -> str:
+    return re.sub(r'[\x00-\x20<>:"/\\|?*.]+', "_", name)[-70:]
+
+
 def unused_path(folder: Path, name: str, suffix: str) -> Path:
-    stem = re.sub(r'[\x00-\x20<>:"/\\|?*.]+', "_", name)[-70:]
+    stem = file_stem(name)
     paths = (folder / f"{stem}{f'_{count}' if count > 1 else ''}{suffix}" for count in itertools.count(1))
     return next(path for path in paths if not path.exists())

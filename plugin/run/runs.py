@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from ...core.products import Goal, Product, goals
 from ...processing_provider.results.layers import product_of, provenance_of, remember_imagery
 from ...processing_provider.translation import tr
 from ..background import NotingFeedback, stop_task
+from .mosaics import common_name, joined_layers
 from .result_files import unused_path
 from .time_estimate import learn_pace
 
@@ -46,6 +48,7 @@ class Run:
     options: dict[str, Any]
     folder: Path
     megapixels: float = 0.0  # left at zero if its time says nothing about the computer's speed
+    tiles: dict[str, list[str]] = field(default_factory=dict)  # the ids of those that are joined into one input
     state: State = State.WAITING
     percent: float = 0.0
     error: str = ""
@@ -63,7 +66,7 @@ class Run:
 
     @property
     def after(self) -> str:
-        return self.layers[self.goal.after.upper()]
+        return self.layers.get(self.goal.after.upper(), "")
 
 
 class RunQueue(QObject):
@@ -120,8 +123,15 @@ class RunQueue(QObject):
         self.changed.emit(run)
 
     def _parameters(self, run: Run) -> dict[str, Any]:
-        if not all(self._project.mapLayer(layer_id) for layer_id in run.layers.values()):
+        if not all(map(self._project.mapLayer, itertools.chain(run.layers.values(), *run.tiles.values()))):
             raise InputError(tr("One of its layers has left the project; drop it again."))
+        for name, ids in run.tiles.items():
+            tiles = [self._project.mapLayer(each) for each in ids]
+            mosaic = self._project.addMapLayer(
+                joined_layers(tiles, common_name([tile.name() for tile in tiles])), False
+            )
+            self._project.layerTreeRoot().addLayer(mosaic).setItemVisibilityChecked(False)  # For the review panel.
+            run.layers[name] = mosaic.id()
         with writing(run.folder):
             run.folder.mkdir(parents=True, exist_ok=True)
         self._path = unused_path(run.folder, f"{run.name}_{JOBS[run.goal.job].command}", ".gpkg")

@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
-    QgsMultiBandColorRenderer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
+    QgsProcessingUtils,
     QgsProviderRegistry,
-    QgsRasterLayer,
     QgsReferencedRectangle,
     QgsVectorFileWriter,
+    QgsVectorLayer,
 )
 
 from ...core.cut_off import cut_off_error, refuse_cut_off
+from ...core.deliveries import is_delivery, is_index
 from ...core.destinations import ROW_NUMBER, LayerPlace
 from ...core.errors import Cancelled, InputError
 from ...core.options import Extent, Kind, Option, Raster
-from ...core.sources import file_name, unreadable_raster
+from ...core.sources import LARGE_BYTES, unreadable_raster
 from ..translation import tr
-from ..web.layers import RemoteFile, Request, WebLayer, is_remote
-from ..web.tiles import PICTURES
+from ..web.layers import Request, is_remote
 from .feature_files import crs_to_write, open_layer
+from .rasters import absolute, layer_input, local_input, wkt_of
+
+FOOTPRINTS = "footprints"
+_DOWNLOADS = (".zip", ".gz", ".csv", ".parquet", ".geoparquet", ".osm", ".pbf", ".geojsonl", ".jsonl", ".ndjson")
 
 
 def read_input(
@@ -40,25 +44,34 @@ def read_input(
     if given in (None, "") or option.kind in (Kind.RESULT, Kind.RESULTS):  # `read_results` is for those.
         return None
     if option.kind is Kind.RASTER:
+        if is_delivery_path(given):
+            return local_input(Raster(absolute(given)))
         layer = algorithm.parameterAsRasterLayer(*asked)
         if layer is None or not layer.isValid():
             raise _unreadable(option, layer.source() if layer else algorithm.parameterAsString(*asked))
-        return _raster(layer, context)
+        return layer_input(layer, context)
     if option.kind is Kind.RASTERS:
-        return [_raster(layer, context) for layer in algorithm.parameterAsLayerList(*asked)]
+        listed = given if isinstance(given, list) else [given]
+        layers = {asked[1]: [each for each in listed if not is_delivery_path(each)]}
+        found = [layer_input(layer, context) for layer in algorithm.parameterAsLayerList(layers, *asked[1:])]
+        return found + [local_input(Raster(absolute(each))) for each in filter(is_delivery_path, listed)]
     if option.kind is Kind.POLYGONS:
-        return read_polygons(algorithm, *asked)
+        return (option.name == FOOTPRINTS and download_of(given, context)) or read_polygons(algorithm, *asked)
     if option.kind is Kind.EXTENT:
         box = algorithm.parameterAsExtent(*asked)
         return Extent(
-            box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum(), _wkt(algorithm.parameterAsExtentCrs(*asked))
+            box.xMinimum(),
+            box.yMinimum(),
+            box.xMaximum(),
+            box.yMaximum(),
+            wkt_of(algorithm.parameterAsExtentCrs(*asked)),
         )
     readers = {
         Kind.NUMBER: algorithm.parameterAsDouble,
         Kind.INTEGER: algorithm.parameterAsInt,
         Kind.BOOLEAN: algorithm.parameterAsBoolean,
         Kind.CHOICE: algorithm.parameterAsEnumString,
-        Kind.FOLDER: lambda *asked: _absolute(algorithm.parameterAsFile(*asked)),
+        Kind.FOLDER: lambda *asked: absolute(algorithm.parameterAsFile(*asked)),
     }
     return readers.get(option.kind, algorithm.parameterAsString)(*asked)
 
@@ -79,6 +92,8 @@ def checked_source(
 ) -> LayerPlace | None:
     """Return the file that a vector parameter is read from, if it is one. Refuse one that was cut off."""
     given = parameters.get(name)
+    if name == FOOTPRINTS.upper() and (download := download_of(given, context)):
+        return LayerPlace.parse(download)
     whole = given.source if isinstance(given, QgsProcessingFeatureSourceDefinition) else given  # Of a selection.
     layer = algorithm.parameterAsVectorLayer({name: whole}, name, context)
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()) if layer else {}
@@ -93,13 +108,31 @@ def checked_source(
     return LayerPlace(path, parts.get("layerName") or "")
 
 
-def _absolute(source: str) -> str:
-    """Make a path absolute, since a warm worker keeps the working folder that it started in."""
-    return str(Path(source).absolute()) if source and not is_remote(source) and Path(source).exists() else source
+def is_delivery_path(given: Any) -> bool:
+    """Tell whether a parameter's value names a folder, an archive or a product, which QGIS may not open as a layer."""
+    return isinstance(given, str) and (is_delivery(given) or is_index(given)) and os.path.exists(given)  # noqa: PTH110
 
 
-def _wkt(crs: QgsCoordinateReferenceSystem) -> str | None:
-    return crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED) if crs.isValid() else None
+def download_of(given: Any, context: QgsProcessingContext | None) -> str | None:
+    """Return the file of footprints that the engine is to read by itself: QGIS cannot, or would copy a whole region."""
+    layer = given if isinstance(given, QgsVectorLayer) else None
+    if isinstance(given, str) and context:
+        layer = QgsProcessingUtils.mapLayerFromString(given, context, False)
+    if isinstance(layer, QgsVectorLayer):
+        provider = layer.dataProvider()
+        is_as_saved = not (layer.isModified() or layer.subsetString()) and layer.fields() == provider.fields()
+        if layer.providerType() != "ogr" or not is_as_saved or layer.crs() != provider.crs():
+            return None
+        given = layer.source()
+    if not isinstance(given, str) or "|subset=" in given or "|layerid=" in given:
+        return None
+    path, name = LayerPlace.parse(given)
+    if not os.path.isfile(path):  # noqa: PTH113
+        return None
+    is_large = path.suffix.lower() in (".gpkg", ".shp", ".fgb", ".geojson") and path.stat().st_size > LARGE_BYTES
+    is_packed = layer is None and path.suffix.lower() in _DOWNLOADS
+    is_text = path.suffix.lower() in _DOWNLOADS and path.stat().st_size > LARGE_BYTES
+    return f"{path.absolute()}{f'|layername={name}' * bool(name)}" if is_large or is_packed or is_text else None
 
 
 def _unreadable(option: Option, source: str) -> InputError:
@@ -108,42 +141,6 @@ def _unreadable(option: Option, source: str) -> InputError:
         text = tr("'{option}' cannot be opened on its server; check the network, the address and the password.")
         return InputError(text.format(option=tr(option.label)))
     return unreadable_raster(source)
-
-
-def _raster(layer: QgsRasterLayer, context: QgsProcessingContext) -> Raster | RemoteFile | WebLayer:
-    provider = layer.dataProvider()
-    if layer.providerType() == "gdal":
-        raster = _file(layer)
-        return (
-            RemoteFile(Path(file_name(raster.path)).stem, provider.clone(), raster)
-            if is_remote(raster.path)
-            else raster
-        )
-    # Processing names a layer that it loads by itself after the address.
-    name = tr("web layer") if context.temporaryLayerStore().mapLayer(layer.id()) or not layer.name() else layer.name()
-    if layer.providerType() != "wms" and provider.dataType(1) not in PICTURES:
-        raise InputError(
-            tr(
-                "{layer} is not a file, nor an XYZ, WMS or WMTS layer; "
-                "save the part that you need with Export > Save As, and use that."
-            ).format(layer=name)
-        )
-    return WebLayer(name, provider.clone())
-
-
-def _file(layer: QgsRasterLayer) -> Raster:
-    renderer = layer.renderer()
-    shown = (
-        (renderer.redBand(), renderer.greenBand(), renderer.blueBand())
-        if isinstance(renderer, QgsMultiBandColorRenderer)
-        else ()
-    )
-    # QGIS shows 1, 2, 3 when it does not know, so that order says nothing about the file.
-    chosen = len(set(shown)) == 3 and min(shown) > 0 and shown != (1, 2, 3)
-    assigned = None if layer.crs() == layer.dataProvider().crs() else _wkt(layer.crs())
-    nodata = next((each.min() for each in layer.dataProvider().userNoDataValues(1) if each.min() == each.max()), None)
-    source = layer.dataProvider().dataSourceUri(True).partition("|")[0]
-    return Raster(_absolute(source), shown if chosen else None, assigned, nodata)
 
 
 def export_features(
@@ -199,11 +196,13 @@ def read_request(
         )
     for option in options:
         asked = (parameters, option.name.upper(), context)
-        if option.name in ("area", "footprints") and (source := algorithm.parameterAsSource(*asked)):
+        if option.name == FOOTPRINTS and download_of(parameters.get(asked[1]), context):
+            continue
+        if option.name in ("area", FOOTPRINTS) and (source := algorithm.parameterAsSource(*asked)):
             bounds.append(QgsReferencedRectangle(source.sourceExtent(), source.sourceCrs()))
         elif option.kind is Kind.RASTER and option.required:
             layer = algorithm.parameterAsRasterLayer(*asked)
-            if layer.providerType() == "gdal":
+            if layer and layer.providerType() == "gdal":
                 bounds.append(QgsReferencedRectangle(layer.extent(), layer.crs()))
     return Request(
         bounds, algorithm.parameterAsDouble(parameters, "RESOLUTION", context) or None, context.transformContext()

@@ -33,6 +33,7 @@ from .feature_files import layer_file, open_layer
 from .inputs import checked_source, export_features, read_input, read_request
 from .layer_outputs import LayerOutput, UnsavedEdits
 from .parameters import make_parameter, web_options
+from .rasters import ForeignFiles
 from .result_inputs import read_results
 
 
@@ -157,7 +158,7 @@ class JobAlgorithm(BaseAlgorithm):
         def as_file(value: Any) -> Any:
             if isinstance(value, list):
                 return list(map(as_file, value))
-            if isinstance(value, (WebLayer, RemoteFile)):
+            if isinstance(value, (WebLayer, RemoteFile, ForeignFiles)):
                 value = value.as_file(self._request, scratch, steps)
                 steps.setCurrentStep(next(fetched))
             return value

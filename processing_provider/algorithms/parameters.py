@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import html
+from typing import Any
 
 from qgis.core import (
     QgsProcessing,
+    QgsProcessingContext,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
@@ -25,6 +27,7 @@ from qgis.core import (
 from ...core.options import Kind, Option, Options
 from ..translation import tr
 from ..web.layers import USUAL_METRES
+from .inputs import FOOTPRINTS, download_of, is_delivery_path
 
 _GEOMETRIES = {
     "polygon": QgsProcessing.SourceType.TypeVectorPolygon,
@@ -34,10 +37,35 @@ _GEOMETRIES = {
 }
 
 
+class _Imagery(QgsProcessingParameterRasterLayer):
+    """A raster layer, or the path of a folder or a product."""
+
+    def checkValueIsAcceptable(self, value: Any, context: QgsProcessingContext | None = None) -> bool:
+        return is_delivery_path(value) or super().checkValueIsAcceptable(value, context)
+
+
+class _ImageryList(QgsProcessingParameterMultipleLayers):
+    def checkValueIsAcceptable(self, value: Any, context: QgsProcessingContext | None = None) -> bool:
+        listed = value if isinstance(value, list) else [value]
+        if not any(map(is_delivery_path, listed)):
+            return super().checkValueIsAcceptable(value, context)
+        layers = [each for each in listed if not is_delivery_path(each)]
+        return not layers or super().checkValueIsAcceptable(layers, context)
+
+
+class _Features(QgsProcessingParameterFeatureSource):
+    """A vector layer. Footprints may also be a download that only the engine reads."""
+
+    def checkValueIsAcceptable(self, value: Any, context: QgsProcessingContext | None = None) -> bool:
+        is_download = self.name() == FOOTPRINTS.upper() and download_of(value, context)
+        return bool(is_download) or super().checkValueIsAcceptable(value, context)
+
+
 def make_parameter(option: Option) -> QgsProcessingParameterDefinition:
     parameter = _by_kind(option)
     parameter.setHelp(html.escape(tr(option.help), quote=False))
-    if option.default in (None, ()):
+    # A form fills a needed input with the first layer, which would then be both dates. The job still asks for it.
+    if option.default in (None, ()) or option.name == "pre":
         parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagOptional)
     if option.advanced:
         parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
@@ -87,9 +115,9 @@ def _by_kind(option: Option) -> QgsProcessingParameterDefinition:
             number.setMaximum(option.maximum)
         return number
     return {
-        Kind.RASTER: lambda: QgsProcessingParameterRasterLayer(*named),
-        Kind.RASTERS: lambda: QgsProcessingParameterMultipleLayers(*named, QgsProcessing.SourceType.TypeRaster),
-        Kind.POLYGONS: lambda: QgsProcessingParameterFeatureSource(*named, [_GEOMETRIES[option.geometry]]),
+        Kind.RASTER: lambda: _Imagery(*named),
+        Kind.RASTERS: lambda: _ImageryList(*named, QgsProcessing.SourceType.TypeRaster),
+        Kind.POLYGONS: lambda: _Features(*named, [_GEOMETRIES[option.geometry]]),
         Kind.RESULT: lambda: QgsProcessingParameterFeatureSource(*named, [_GEOMETRIES["polygon"]]),
         Kind.RESULTS: lambda: QgsProcessingParameterMultipleLayers(*named, _GEOMETRIES["polygon"]),
         Kind.EXTENT: lambda: QgsProcessingParameterExtent(*named),

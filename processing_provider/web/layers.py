@@ -43,6 +43,17 @@ class Request(NamedTuple):
     metres: float | None
     transforms: QgsCoordinateTransformContext
 
+    def region(self, provider: QgsRasterDataProvider) -> QgsRectangle:
+        """Return the part of a raster that the run needs, which may be empty."""
+        region = provider.extent()
+        for bound in self.bounds:
+            transform = QgsCoordinateTransform(bound.crs(), provider.crs(), self.transforms)
+            try:
+                region = region.intersect(transform.transformBoundingBox(bound))
+            except QgsCsException:
+                region = QgsRectangle()
+        return region
+
 
 class WebLayer(NamedTuple):
     """An XYZ, WMS or WMTS layer. QGIS fetches it, so the engine never sees its address or its password."""
@@ -73,21 +84,14 @@ class WebLayer(NamedTuple):
         return Canvas(extent, self.provider.crs(), QRect(0, 0, width, height), wanted)
 
     def _region(self, request: Request) -> QgsRectangle:
-        region = self.provider.extent()
-        for bound in request.bounds:
-            transform = QgsCoordinateTransform(bound.crs(), self.provider.crs(), request.transforms)
-            try:
-                region = region.intersect(transform.transformBoundingBox(bound))
-            except QgsCsException:
-                region = QgsRectangle()
-        if region.isEmpty():
+        if (region := request.region(self.provider)).isEmpty():
             raise InputError(
                 tr("{layer} does not cover the area to map; check the extent and its CRS.").format(layer=self.name)
             )
         return region
 
     def as_file(self, request: Request, scratch: Path, feedback: QgsProcessingFeedback) -> Raster:
-        canvas, path = self.plan(request), _file_for(self.name, scratch, ".tif")
+        canvas, path = self.plan(request), file_for(self.name, scratch, ".tif")
         if (needed := 4 * canvas.pixels.width() * canvas.pixels.height()) > shutil.disk_usage(scratch).free:
             raise InputError(
                 tr("Fetching {layer} needs {size} in {folder}; free some space, or give a smaller extent.").format(
@@ -112,13 +116,8 @@ class WebLayer(NamedTuple):
                     "check the network and the extent, or give a coarser resolution."
                 ).format(layer=self.name, metres=metres)
             )
-        if missing > 0.005:
-            feedback.pushWarning(
-                tr("{share:.0%} of what was asked of {layer} is missing or blank, and is not analysed.").format(
-                    share=missing, layer=self.name
-                )
-            )
-        return Raster(str(path))
+        text = tr("{share:.0%} of what was asked of {layer} is missing or blank, and is not analysed.")
+        return Raster(str(path), warning=text.format(share=missing, layer=self.name) if missing > 0.005 else "")
 
 
 class RemoteFile(NamedTuple):
@@ -136,7 +135,7 @@ class RemoteFile(NamedTuple):
         if request.metres < 1.05 * own:
             return self.raster
         # Through a smaller VRT, the engine streams the file's overviews.
-        path, source = _file_for(self.name, scratch, ".vrt"), self.raster.path
+        path, source = file_for(self.name, scratch, ".vrt"), self.raster.path
         streamed, width = source if source.startswith("/vsi") else f"/vsicurl/{source}", self.provider.xSize() * own
         gdal.Translate(str(path), streamed, width=max(1, round(width / request.metres)), resampleAlg="average")
         return self.raster._replace(path=str(path))
@@ -162,6 +161,6 @@ def _metres_a_unit(
     ]
 
 
-def _file_for(name: str, scratch: Path, suffix: str) -> Path:
+def file_for(name: str, scratch: Path, suffix: str) -> Path:
     """Return a new path named for the layer, because messages and the result's record show a file's name."""
     return Path(tempfile.mkdtemp(dir=scratch)) / (re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name)[:60] + suffix)

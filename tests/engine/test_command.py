@@ -42,8 +42,8 @@ def test_the_command_maps_without_loading_torch_or_telemetry(hills, plain, tmp_p
     ("name", "cause", "remedy"),
     [
         ("absent.tif", "does not exist", "check the path"),
-        ("text.tif", "not a raster", "copy it again"),
-        ("truncated.tif", "incomplete", "copy it again"),
+        ("text.tif", "not a raster", "download it again"),
+        ("truncated.tif", "incomplete", "download it again"),
         ("picture.png", "not georeferenced", "--gsd"),
         ("no_crs.tif", "no CRS", "assign one"),
     ],

@@ -59,13 +59,14 @@ def cases(scenes, carried_model, tmp_path_factory):
     plots = {"TYPE": 2, "EXTENT": area, "HSPACING": 60, "VSPACING": 60, "CRS": "EPSG:32648", "OUTPUT": "memory:"}
     shrunk = {"INPUT": processing.run("native:creategrid", plots)["OUTPUT"], "DISTANCE": -22}
     houses = processing.run("native:buffer", shrunk | {"OUTPUT": str(folder / "houses.gpkg")})["OUTPUT"]
-    pair = {"PRE": image, "POST": image, "FOOTPRINTS": houses, "EXTENT": "480000,480400,2999600,3000000 [EPSG:32648]"}
+    earlier = str(scenes / "earlier.tif")
+    pair = {"PRE": earlier, "POST": image, "FOOTPRINTS": houses, "EXTENT": "480000,480400,2999600,3000000 [EPSG:32648]"}
     return {
         "assess_damage": pair,
         "detect_damage_ubdd": pair | {"SCORER": "pair"},
         "train_damage_model": pair | {"SCORER": "pair", "STEPS": 2},
         "download_damage_models": {},
-        "damage_by_district": {"PRE": image, "POST": image, "FOOTPRINTS": houses, "DISTRICTS": area},
+        "damage_by_district": {"PRE": earlier, "POST": image, "FOOTPRINTS": houses, "DISTRICTS": area},
         "map_landslides": {"INPUT": image},
         "adapt_landslide_model": {"INPUT": [image], "METHOD": "otsu"},
         "train_landslide_model": {"IMAGES": [image], "LANDSLIDES": slides, "AREA": area, **brief},

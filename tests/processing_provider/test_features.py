@@ -52,7 +52,8 @@ def test_footprints_keep_their_fields_and_parts(scenes, project, tmp_path, name,
         assert layer.addFeature(feature)
     image, output = str(scenes / "hills.tif"), str(tmp_path / name) if name else "TEMPORARY_OUTPUT"
     result = processing.run(
-        "aftermap:assess_damage", {"PRE": image, "POST": image, "FOOTPRINTS": layer, "OUTPUT": output}
+        "aftermap:assess_damage",
+        {"PRE": image.replace("hills", "earlier"), "POST": image, "FOOTPRINTS": layer, "OUTPUT": output},
     )
     layer.rollBack()
     graded = QgsVectorLayer(result["OUTPUT"]) if name else result["OUTPUT"]

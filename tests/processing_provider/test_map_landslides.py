@@ -130,7 +130,7 @@ def test_a_nodata_value_that_the_user_set_is_honoured(scenes, expected, project)
     ("name", "words"),
     [
         ("absent.tif", "does not exist; check"),
-        ("text.tif", "not a raster; copy"),
+        ("text.tif", "not a raster, whatever"),
         ("picture.png", "not georeferenced; geo"),
     ],
 )

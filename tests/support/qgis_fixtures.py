@@ -35,6 +35,7 @@ from aftermap.tests.support.scenery import landslide_scene, with_cloud
 from aftermap.tests.support.synthetic import write_raster
 folder, rgb = Path(sys.argv[1]), landslide_scene(768, seed=1)[0]
 write_raster(folder / "hills.tif", rgb)
+write_raster(folder / "earlier.tif", (rgb * 0.8 + 30).astype("uint8"))
 write_raster(folder / "wrong_crs.tif", rgb, crs="EPSG:2992")
 write_raster(folder / "bgrn.tif", rgb[..., [2, 1, 0, 1]].astype("uint16"))
 write_raster(folder / "cloudy.tif", with_cloud(rgb, puff=400)[0])

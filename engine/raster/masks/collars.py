@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable
+
 import cv2
 import numpy as np
+from rasterio.enums import Resampling
+from rasterio.windows import Window
+
+from ..reader import Reader
 
 # JPEG compression moves flat black and white by a few levels.
 BLACK, WHITE = 4, 250
@@ -13,6 +20,16 @@ _FRINGE = np.ones((5, 5), np.uint8)
 
 def all_bands_within(rgb: np.ndarray, low: int, high: int) -> np.ndarray:
     return cv2.inRange(rgb, np.full(3, low), np.full(3, high))
+
+
+def has_white_corner(reader: Reader, to_bytes: Callable[[np.ndarray], np.ndarray] = np.asarray) -> bool:
+    height, width = reader.box.shape
+    side = min(8, width, height)
+    for left, top in itertools.product((0, width - side), (0, height - side)):
+        colours, valid = reader.read(Window(left, top, side, side), (side, side), Resampling.nearest)
+        if valid.all() and to_bytes(colours).min() >= WHITE:
+            return True
+    return False
 
 
 def _flat(rgb: np.ndarray, valid: np.ndarray, low: int, high: int) -> np.ndarray | None:

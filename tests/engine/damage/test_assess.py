@@ -148,7 +148,7 @@ def test_nothing_happened_so_nothing_is_flagged(town, assess, tmp_path, job, dat
 
 def test_empty_ground_gives_an_empty_layer(town, assess, tmp_path):
     field = write_raster(tmp_path / "field.tif", np.full((200, 200, 3), (80, 100, 60), np.uint8), placed(0.5))
-    result = assess(town, pre=field, post=field, adapt=True)
+    result = assess(town, pre=field, post=shutil.copy(field, tmp_path / "later.tif"), adapt=True)
     assert (result.count, result.analysed_m2) == (0, pytest.approx(1e4, rel=0.01))
     assert "could not be matched" in result.log
 

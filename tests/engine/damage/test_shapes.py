@@ -64,7 +64,7 @@ def test_finds_of_one_building_join_but_neighbours_do_not():
 def test_the_shift_is_found_whatever_the_colours(shift):
     town, valid = town_pair(640), np.ones((500, 500), bool)
     after = 255 - np.roll(town.after, shift[::-1], (0, 1))
-    assert estimate_shift(town.before[70:570, 70:570], valid, after[70:570, 70:570], valid, 100) == pytest.approx(
+    assert estimate_shift(town.before[70:570, 70:570], valid, after[70:570, 70:570], valid, 100, 20) == pytest.approx(
         shift, abs=0.6
     )
 
@@ -72,4 +72,4 @@ def test_the_shift_is_found_whatever_the_colours(shift):
 def test_unrelated_pictures_have_no_shift():
     first, second = np.random.default_rng(0).integers(256, size=(2, 300, 300, 3), dtype=np.uint8)
     valid = np.tri(300, dtype=bool)
-    assert estimate_shift(first * valid[..., None], valid, second * valid[..., None], valid, 100) is None
+    assert estimate_shift(first * valid[..., None], valid, second * valid[..., None], valid, 100, 20) is None

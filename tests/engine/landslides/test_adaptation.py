@@ -116,5 +116,10 @@ def test_the_earlier_image_gets_its_own_colour_correction(hills, plain, mapped, 
     correction = fit_colour_correction([Tile(fog, np.zeros(fog.shape[:2], np.uint8), 0.8)])
     replace(read_card(model), colour_correction=correction, training={"adapted": "fog"}).write(model)
     assert mapped(foggy, model=model, exact=True).landslide_m2 > 0.7 * plain.landslide_m2
-    new = mapped(foggy, model=model, exact=True, before=hills.path if earlier == "clear" else foggy)
+    new = mapped(
+        foggy,
+        model=model,
+        exact=True,
+        before=hills.path if earlier == "clear" else shutil.copy(foggy, tmp_path / "old.tif"),
+    )
     assert new.landslide_m2 < 0.1 * plain.landslide_m2

@@ -1,6 +1,7 @@
 import numpy as np
 import pyproj
 import pytest
+import rasterio
 import shapely
 from affine import Affine
 from aftermap.core.errors import InputError
@@ -23,7 +24,8 @@ def test_a_pre_event_image_leaves_only_new_landslides(hills, plain, mapped, iou,
     result = mapped(hills.path, before=before)
     assert result.shape.intersection(old).area < 0.02 * old.area
     assert iou(result.shape, plain.shape.difference(shapely.box(west, south, east, north))) > 0.9
-    assert mapped(hills.path, before=hills.path).count == 0
+    with pytest.raises(InputError, match="given as both dates"):
+        mapped(hills.path, before=hills.path)
 
 
 def test_ground_that_the_pre_event_image_lacks_keeps_its_landslides(hills, plain, mapped, tmp_path):
@@ -68,6 +70,30 @@ def test_filters_that_cannot_work_are_refused(hills, mapped, tmp_path):
 
 
 def test_a_nodata_value_that_the_user_gave_the_dem_is_not_flat_ground(hills, plain, mapped, tmp_path):
-    dem = str(write_raster(tmp_path / "dem.tif", np.zeros((70, 70, 1), np.int16), placed(10)))
+    dem = str(write_raster(tmp_path / "dem.tif", np.full((70, 70, 1), 7, np.int16), placed(10)))
     assert mapped(hills.path, dem=dem).count == 0
-    assert mapped(hills.path, dem=Raster(dem, nodata=0)).count == plain.count
+    assert mapped(hills.path, dem=Raster(dem, nodata=7)).count == plain.count
+
+
+def hillside(dtype=np.float32, per_metre=1):
+    return (np.broadcast_to(600 + 5.0 * np.arange(70), (70, 70))[..., None] * per_metre).astype(dtype)
+
+
+def test_an_undeclared_fill_of_zeros_is_not_flat_ground_but_the_sea_is(hills, plain, mapped, tmp_path):
+    heights = hillside()
+    heights[:, :45] = 0
+    result = mapped(hills.path, dem=write_raster(tmp_path / "dem.tif", heights, placed(10)))
+    assert result.count == plain.count and "kept with no slope" in result.warnings[0]
+    assert (
+        mapped(hills.path, dem=write_raster(tmp_path / "dem.tif", (heights - 820).clip(0), placed(10))).count
+        < plain.count
+    )
+
+
+def test_a_dem_in_decimetres_is_converted_if_it_says_so_and_else_refused(hills, mapped, tmp_path):
+    dem = write_raster(tmp_path / "dem.tif", hillside(np.int16, 10), placed(10))
+    with pytest.raises(InputError, match=r"cannot be in metres.*decimetres"):
+        mapped(hills.path, dem=dem)
+    with rasterio.open(dem, "r+") as raster:
+        raster.units = ["dm"]
+    assert mapped(hills.path, dem=dem).layer.fields["slope_deg"] == pytest.approx(26.6, abs=0.3)

@@ -134,14 +134,11 @@ def test_descriptions_that_contradict_the_order_make_it_ask(hills, mapped, tmp_p
 
 
 def test_a_file_of_several_rasters_names_one_that_works(hills, plain, mapped, tmp_path):
-    with zipfile.ZipFile(tmp_path / "two.zip", "w") as archive:
-        for name in ("a", "b"):
-            archive.write(hills.path, f"{name}.tif")
-            write_raster(tmp_path / "two.gpkg", hills.rgb, driver="GPKG", raster_table=name, append_subdataset="yes")
-    for name in ("two.zip", "two.gpkg"):
-        with pytest.raises(InputError, match="name one") as refusal:
-            mapped(tmp_path / name)
-        assert mapped(str(refusal.value).split('"')[1]).count == plain.count
+    for name in ("a", "b"):
+        write_raster(tmp_path / "two.gpkg", hills.rgb, driver="GPKG", raster_table=name, append_subdataset="yes")
+    with pytest.raises(InputError, match="name one") as refusal:
+        mapped(tmp_path / "two.gpkg")
+    assert mapped(str(refusal.value).split('"')[1]).count == plain.count
 
 
 def test_a_zip_in_a_folder_of_any_script(hills, assert_same_map, tmp_path):

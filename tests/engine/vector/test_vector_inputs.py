@@ -71,7 +71,7 @@ def test_a_file_that_was_cut_off_anywhere_is_refused_by_name(tmp_path, name):
         cut.write_bytes(whole[:size])
         if cut.suffix in (".csv", ".geojsonl") and b"\n" in whole[size - 1 : size + 2]:
             continue  # Whole lines are a whole file.
-        with pytest.raises(InputError, match=r"a\.\w+ is (incomplete|missing, damaged)"):
+        with pytest.raises(InputError, match=r"a\.\w+ is incomplete"):
             area_of(path)
 
 

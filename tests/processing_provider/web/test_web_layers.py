@@ -47,6 +47,7 @@ def tile(name, zoom, column, row, pixels):
     (folder / f"{{name}}/{{zoom}}/{{column}}").mkdir(parents=True, exist_ok=True)
     cv2.imwrite(str(folder / f"{{name}}/{{zoom}}/{{column}}/{{row}}.png"), pixels[..., ::-1])
 write("hills.tif", rgb)
+write("paler.tif", (rgb * 0.8 + 30).astype("uint8"), "COG")
 write("wide.tif", numpy.tile(rgb, (5, 5, 1)), "COG", blocksize=256)
 write("bgrn.tif", rgb[..., [2, 1, 0, 1]].astype("uint16"), "COG")
 left_half = numpy.broadcast_to(numpy.uint8(255) * (numpy.arange(768) < 384), (768, 768))
@@ -182,14 +183,14 @@ def test_polygons_or_a_file_bound_the_request(site, expected):
     assert run(str(site.folder / "hills.tif"), EXTENT=None, BEFORE=web)["COUNT"] == 0
 
 
-@pytest.mark.parametrize("dates", [("xyz", "wms"), ("file", "xyz"), ("xyz", "cog")])
+@pytest.mark.parametrize("dates", [("file", "xyz"), ("xyz", "cog"), ("file", "wms")])
 def test_a_building_on_a_missing_tile_is_not_analysed(site, project, dates):
     site.reset({f"{COLUMN + 1}/{ROW + 1}.png": 404})
     layers = {
         "xyz": f"wms://{xyz(site, key='damage')}",
         "wms": f"wms://{source(site, 'wms')}",
-        "file": str(site.folder / "hills.tif"),
-        "cog": f"/vsicurl/{site.url}/wide.tif",
+        "file": str(site.folder / "paler.tif"),
+        "cog": f"/vsicurl/{site.url}/paler.tif",
     }
     houses = project.addMapLayer(QgsVectorLayer("Polygon?crs=EPSG:3857", "houses", "memory"))
     for tiles in (0.5, 1.5, 2.5):
@@ -199,7 +200,7 @@ def test_a_building_on_a_missing_tile_is_not_analysed(site, project, dates):
     houses.updateExtents()
     parameters = {"PRE": layers[dates[0]], "POST": layers[dates[1]], "FOOTPRINTS": houses, "OUTPUT": "TEMPORARY_OUTPUT"}
     graded = processing.run("aftermap:assess_damage", parameters)["OUTPUT"].getFeatures()
-    assert [each["damage_gra"] == "Not Analysed" for each in graded] == [False, True, False]
+    assert [each["damage_gra"] == "Not Analysed" for each in graded] == [False, "xyz" in dates, False]
 
 
 def test_polygons_can_leave_the_project_during_the_fetch(site, expected, project, feedback):

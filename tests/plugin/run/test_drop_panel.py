@@ -1,71 +1,32 @@
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 from aftermap.core.products import goals
-from aftermap.plugin.run.drop_panel import DropPanel
-from aftermap.plugin.run.imagery import in_order, measure
-from aftermap.plugin.run.runs import State
+from aftermap.plugin.run.imagery import measure
+from aftermap.plugin.run.sorting import by_date
 from aftermap.plugin.run.time_estimate import learn_pace
 from aftermap.processing_provider.results.layers import find_imagery, provenance_of
 from aftermap.tests.support.drawn_layers import NORTH, WEST, analysed, box, drawn
+from aftermap.tests.support.dropping import drop, files, finish, layers
 from aftermap.tests.support.waiting import wait_until
 from osgeo import gdal
 from qgis.core import (
     Qgis,
-    QgsApplication,
     QgsMimeDataUtils,
     QgsRasterLayer,
     QgsRectangle,
-    QgsSettings,
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
-from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QMimeData, QPointF, Qt, QUrl
-from qgis.PyQt.QtGui import QDropEvent
+from qgis.PyQt.QtCore import Qt
 
 LANDSLIDES, NEW_LANDSLIDES, DAMAGE = goals()
 
 
 @pytest.fixture
-def panel(qgis_iface, project, tmp_path):
-    QgsSettings().setValue("aftermap/results_folder", str(tmp_path / "results"))
-    qgis_iface.messageBar().clear_messages()
-    panel = DropPanel(qgis_iface, project, print, print)
-    yield panel
-    panel.stop()
-    sip.delete(panel)
-    QgsSettings().remove("aftermap")
-
-
-@pytest.fixture
 def errors(qgis_iface):
     return lambda: qgis_iface.messageBar().get_messages(Qgis.MessageLevel.Critical)
-
-
-def drop(panel, data):
-    offered = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction
-    event = QDropEvent(QPointF(), offered, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier)
-    panel.dropEvent(event)
-    wait_until(lambda: not QgsApplication.taskManager().tasks())
-    return event
-
-
-def files(*paths):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
-    return data
-
-
-def layers(*given):
-    return QgsMimeDataUtils.encodeUriList([QgsMimeDataUtils.Uri(layer) for layer in given])
-
-
-def finish(panel):
-    wait_until(lambda: all(run.state not in (State.WAITING, State.RUNNING) for run in panel.rows))
-    return list(panel.rows)
 
 
 def look_at(canvas, layer, west, south, side):
@@ -167,7 +128,8 @@ def test_of_a_file_with_several_layers_none_is_guessed_to_be_the_footprints(pane
 
 
 def test_a_damage_run_tells_what_was_not_analysed_and_hides_the_footprints(panel, scenes, project):
-    images = [project.addMapLayer(QgsRasterLayer(str(scenes / "hills.tif"), name)) for name in ("pre", "post")]
+    dates = {"pre": "earlier.tif", "post": "hills.tif"}
+    images = [project.addMapLayer(QgsRasterLayer(str(scenes / file), name)) for name, file in dates.items()]
     houses = drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, -10, -11, 5000)])
     drop(panel, layers(*images, houses))
     panel.form.run.click()
@@ -218,13 +180,6 @@ def test_damage_can_be_mapped_from_one_image_and_the_panel_says_what_that_misses
     assert "no image from before" in panel.form.summary.text()
 
 
-def test_neighbouring_tiles_are_queued_not_compared(panel, scenes, tmp_path):
-    for name, left in (("west.tif", 0), ("east.tif", 350)):
-        gdal.Translate(str(tmp_path / name), str(scenes / "hills.tif"), srcWin=[left, 0, 400, 400])
-    drop(panel, files(tmp_path / "west.tif", tmp_path / "east.tif"))
-    assert [run.goal for run in panel.form.plan().runs] == [LANDSLIDES] * 2
-
-
 @pytest.mark.parametrize(
     ("before", "after", "known"),
     [
@@ -235,11 +190,12 @@ def test_neighbouring_tiles_are_queued_not_compared(panel, scenes, tmp_path):
         ("03-04-2024.tif", "04-03-2024.tif", False),
     ],
 )
-def test_the_order_of_two_dates(project, before, after, known):
-    pair = tuple(project.addMapLayer(QgsVectorLayer("None", Path(name).stem, "memory")) for name in (before, after))
-    for layer, name in zip(pair, (before, after)):
-        layer.setDataSource(f"/imagery/{name}", Path(name).stem, "gdal")
-    assert in_order(*pair) == in_order(*pair[::-1]) == (pair if known else None)
+def test_the_order_of_two_dates(project, scenes, tmp_path, before, after, known):
+    pair = []
+    for path in (tmp_path / before, tmp_path / after):
+        path.parent.mkdir(exist_ok=True)
+        pair.append(project.addMapLayer(QgsRasterLayer(str(shutil.copy(scenes / "hills.tif", path)), path.stem)))
+    assert by_date(pair) == by_date(pair[::-1]) == ((pair[:1], pair[1:]) if known else None)
 
 
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
