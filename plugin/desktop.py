@@ -70,7 +70,7 @@ class Desktop:
         if self._drop_panel is None:
             from .run.drop_panel import DropPanel
 
-            self._drop_panel = DropPanel(self._iface, QgsProject.instance(), self.review, self._forms.report)
+            self._drop_panel = DropPanel(self._iface, QgsProject.instance(), self.review, self._forms)
             self._iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self._drop_panel)
         self._drop_panel.setUserVisible(True)
         return self._drop_panel

@@ -138,7 +138,7 @@ def _read_with_gdal(
     layer = choose_layer(names, usual_name, path) if names else None
     about = pyogrio.read_info(address, layer=layer, **opening)
     if not about["geometry_type"]:
-        raise InputError(f"{path.name} is a table without geometry; choose a polygon layer.")
+        raise InputError(f"{path.name} is a table without geometry; choose a layer that has shapes.")
     read = partial(
         pyogrio.read_dataframe,
         address,

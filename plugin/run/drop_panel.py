@@ -16,7 +16,9 @@ from qgis.PyQt.QtWidgets import QFileDialog, QFrame, QPushButton, QScrollArea, Q
 from ...core.options import BANDS_OPTION
 from ...processing_provider.translation import tr
 from ..background import BackgroundTask, stop_task
+from ..deliver.menu import DeliverMenu
 from ..engine_setup import ensure_engine
+from ..forms import Forms
 from ..widgets.notices import plain_label, show_error
 from .dropped import Dropped, dropped_files, open_layers, read_drop
 from .form import RunForm
@@ -29,11 +31,11 @@ WithResult = Callable[[QgsVectorLayer], object]
 
 
 class DropPanel(QgsDockWidget):
-    def __init__(self, iface: Any, project: QgsProject, review: WithResult, report: WithResult) -> None:
+    def __init__(self, iface: Any, project: QgsProject, review: WithResult, forms: Forms) -> None:
         super().__init__("Aftermap", iface.mainWindow())
         self.setObjectName("aftermapDropPanel")
         self.setAcceptDrops(True)
-        self._iface, self._project, self._review, self._report = iface, project, review, report
+        self._iface, self._project, self._review, self._forms = iface, project, review, forms
         self._opening: list[BackgroundTask] = []
         self._planned: list[Run] = []
         self.rows: dict[Run, RunRow] = {}
@@ -139,7 +141,8 @@ class DropPanel(QgsDockWidget):
         row.cancel.clicked.connect(lambda: self.queue.cancel(run))
         row.again.clicked.connect(lambda: self._offer_again(run))
         row.review.clicked.connect(lambda: self._review(self._project.mapLayer(run.result_id)))
-        row.report.clicked.connect(lambda: self._report(self._project.mapLayer(run.result_id)))
+        row.report.clicked.connect(lambda: self._forms.report(self._project.mapLayer(run.result_id)))
+        row.deliver.setMenu(DeliverMenu(self._forms, lambda: self._project.mapLayer(run.result_id), row))
         self._runs.insertWidget(index, row)
 
     def _show_run(self, run: Run) -> None:

@@ -23,8 +23,9 @@ class RunRow(QFrame):
         self.warnings.setStyleSheet("background: #ffd9d0; color: black; padding: 4px")
         self.cancel, self.again = QPushButton(tr("Cancel")), QPushButton(tr("Try again"))
         self.review, self.report = QPushButton(tr("Review")), QPushButton(tr("Report…"))
+        self.deliver = QPushButton(tr("Deliver"))
         actions = QHBoxLayout()
-        for widget in (self.progress, self.cancel, self.again, self.review, self.report):
+        for widget in (self.progress, self.cancel, self.again, self.review, self.report, self.deliver):
             actions.addWidget(widget)
         layout = QVBoxLayout(self)
         for label in (title, self.status, self.warnings):
@@ -40,7 +41,7 @@ class RunRow(QFrame):
         for widget in (self.progress, self.cancel):
             widget.setVisible(state in (State.WAITING, State.RUNNING))
         self.again.setVisible(state in (State.FAILED, State.CANCELLED))
-        for widget in (self.review, self.report):
+        for widget in (self.review, self.report, self.deliver):
             widget.setVisible(bool(self.run.result_id))
 
     def _outcome(self) -> str:
