@@ -41,7 +41,7 @@ def landslide_sets(data: Data) -> Iterator[tuple[str, list[Tile]]]:
 def _read_pair(
     pre: Path, post: Path, buildings: Layer, kinds: np.ndarray, outlined: bool, gsd: float = DAMAGE_GSD
 ) -> PairTile:
-    """Unless every building is `outlined`, all that is known far from the given ones is that nothing is damaged."""
+    """Read a pair as a tile. Unless every building is `outlined`, far ground is only known to be undamaged."""
     with Scene(str(pre)) as before, Scene(str(post)) as after:
         pair = Pair(before, after, gsd, align=pre != post)
         shapes, known = pair.to_grid(buildings.geometries, buildings.crs or before.crs), pair.overlap
@@ -61,7 +61,7 @@ def _xbd_tile(pair: XbdPair) -> PairTile:
 
 
 def _cut_up(tile: PairTile, side: int = 512) -> Iterator[PairTile]:
-    """A drone's scene is mostly nodata."""
+    """Cut a scene into tiles that hold data, since a drone's scene is mostly nodata."""
     for top in range(0, tile.labels.shape[0], side):
         for left in range(0, tile.labels.shape[1], side):
             place = np.s_[top : top + side, left : left + side]

@@ -60,7 +60,7 @@ class AdaptationOptions(Options):
 
     @property
     def self_trains(self) -> bool:
-        """Whether these options ask for SCALAR, and not only for a calibration to the scene's colours."""
+        """Tell whether these options ask for SCALAR, and not only for a calibration to the scene's colours."""
         return self.method != "auto" or self.preset == "paper" or bool(self.source) or not self.guard
 
 

@@ -28,14 +28,14 @@ class Labels(NamedTuple):
     kinds: np.ndarray
 
     def with_doubts(self, found: np.ndarray) -> Labels:
-        """Where a network sees a building that the labels lack, either may be wrong, so that ground teaches nothing."""
+        """Mark as unmapped the buildings that a network found and the labels lack, since either may be wrong."""
         doubtful = np.delete(found, _overlapping(found, self.buildings)[0])
         return Labels(
             np.concatenate([doubtful, self.buildings]), np.append(np.full(len(doubtful), Kind.UNMAPPED), self.kinds)
         )
 
     def with_surest(self, found: Findings, sure: float, trusted: bool) -> Labels | None:
-        """The labels of self-training. `trusted` ones all stay. None if the student is too unsure to teach itself."""
+        """Return the labels for self-training, keeping all `trusted` ones. None if the student is too unsure."""
         own = found.buildings[found.confidences >= sure]
         if len(own) < np.count_nonzero(shapely.area(self.buildings) > 0) / 4:
             return None
@@ -59,7 +59,7 @@ def _overlapping(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def users_kinds(layer: Layer, grade_field: str | None) -> np.ndarray:
-    """An automatic result's grades are no labels until someone has reviewed them."""
+    """Return the kinds that the user vouches for. An automatic result's grades count only once they are reviewed."""
     kinds, reviewed = read_kinds(layer, grade_field, "footprint layer"), field(layer, REVIEWED)
     if kinds is None:
         return np.full(len(layer.geometries), Kind.UNGRADED)
@@ -67,7 +67,7 @@ def users_kinds(layer: Layer, grade_field: str | None) -> np.ndarray:
 
 
 def held_back(buildings: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """The rows of a fifth of the graded buildings, in one strip, since neighbours give each other away."""
+    """Return the rows of a fifth of the graded buildings. They lie in one strip, since neighbours are alike."""
     graded = np.flatnonzero(kinds != Kind.UNGRADED)
     if len(graded) < 50:
         return graded[:0]
@@ -78,7 +78,7 @@ def held_back(buildings: np.ndarray, kinds: np.ndarray) -> np.ndarray:
 def with_pseudo_labels(
     kinds: np.ndarray, logits: np.ndarray, destroyed: np.ndarray, open_rows: np.ndarray
 ) -> np.ndarray:
-    """The teacher's surest tenth of each class, among `open_rows`, for each class that the user's labels lack."""
+    """Add the teacher's surest tenth of `open_rows` to each class that the user's labels lack."""
     labelled = kinds.copy()
     intact, damaged = surest(np.where(open_rows, logits, np.nan))
     if np.count_nonzero(kinds == Kind.INTACT) < ENOUGH:

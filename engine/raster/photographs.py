@@ -79,7 +79,7 @@ def _anisotropy(level: np.ndarray) -> complex:
 
 
 def _is_radar(colours: np.ndarray, shown: np.ndarray) -> bool:
-    """Decibels are negative. Speckle is strong, has bright outliers, and differs from band to band."""
+    """Tell whether a patch has negative decibels, or speckle: strong, with bright outliers, and unlike in each band."""
     usual = np.median(colours[shown], axis=0)
     if usual.min() < -1:
         return True
