@@ -28,12 +28,12 @@ class Grade(NamedTuple):
 
     @property
     def figure(self) -> str:
-        """The name of its count among a job's figures."""
+        """Return the name of this grade's count among a job's figures."""
         return self.name.lower().replace(" ", "_")
 
     @property
     def flagged(self) -> bool:
-        """Whether a feature of this grade is hit, or may be."""
+        """Tell whether a feature of this grade is hit, or may be."""
         return self.analysed and self.affected is not False
 
 
@@ -89,12 +89,12 @@ class Product:
 
     @property
     def fields(self) -> set[str]:
-        """The fields that a layer needs to be reviewed and reported."""
+        """Return the fields that a layer needs to be reviewed and reported."""
         return {self.score_field, self.grade_field or METHOD, REVIEWED}
 
     @property
     def review_fields(self) -> dict[str, type]:
-        """The fields that hold identities and verdicts, with their types. An upgrade adds those that a layer lacks."""
+        """Return the fields that hold identities and verdicts, with their types. An upgrade adds the missing ones."""
         return FIELD_TYPES | ({MODEL_GRADE: str} if self.grades else {})
 
     def grade_named(self, text: object) -> Grade | None:

@@ -71,7 +71,7 @@ class Provenance:
 
     @property
     def threshold(self) -> float:
-        """The score from which the run flagged a feature."""
+        """Return the score from which the run flagged a feature."""
         with suppress(KeyError, TypeError, ValueError):
             if 0 < (value := float(self.options["threshold"])) < 1:
                 return value

@@ -30,12 +30,12 @@ _NO = ("0", "0.0", "false", "f", "no", "n", "", "none", "null", "nan", "<na>")
 
 
 def is_reviewed(mark: object) -> bool:
-    """Whether one value of the `reviewed` field is a plain yes. Use it before trusting a grade."""
+    """Tell whether one value of the `reviewed` field is a plain yes. Use it before trusting a grade."""
     return str(mark).strip().lower() in _YES
 
 
 def may_be_reviewed(mark: object) -> bool:
-    """Whether one value of the `reviewed` field is anything but a plain no. Use it before replacing a feature."""
+    """Tell whether a value of the `reviewed` field is anything but a plain no. Use it before replacing a feature."""
     return str(mark).strip().lower() not in _NO
 
 

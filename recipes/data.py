@@ -66,7 +66,7 @@ class Data:
         return [_picture_tile(image, mask, PICTURE_GSDS[name]) for image, mask in self.pictures(name, pattern)]
 
     def ground_tiles(self) -> list[Tile]:
-        """Deserts, mountains, rivers and fields, with no landslide."""
+        """Return tiles of deserts, mountains, rivers and fields, with no landslide."""
         images = sorted((self.root / "ground" / self.split).glob("*.jpg"))
         return [_picture_tile(image, None, GROUND_GSD) for image in images]
 
@@ -75,7 +75,7 @@ class Data:
         return [_picture_tile(image, None, CLOUDS_GSD) for image in images]
 
     def hokkaido_mosaic(self, side: int) -> np.ndarray:
-        """A large scene that is dense with landslides: `side` tiles by `side`."""
+        """Return a large scene that is dense with landslides: `side` tiles by `side`."""
         tiles = itertools.cycle(tile.rgb for tile in self.picture_tiles("hokkaido"))
         return np.vstack([np.hstack(list(itertools.islice(tiles, side))) for _ in range(side)])
 
@@ -84,7 +84,7 @@ class Data:
         return self.root / "landslide" / "jiuzhaigou" / "scene.tif"
 
     def jiuzhaigou_reference(self) -> tuple[np.ndarray, np.ndarray]:
-        """The landslides, and this split's mapped area."""
+        """Return the landslides, and this split's mapped area."""
         reference = self.jiuzhaigou.with_name("reference.gpkg")
         mapped = read_layer(f"{reference}|layername=mapped_area")
         return read_layer(f"{reference}|layername=landslides").geometries, mapped.geometries[
@@ -96,7 +96,7 @@ class Data:
             return [tile for _, tile in scene_tiles(scene, *self.jiuzhaigou_reference(), finest_anchor, Progress())]
 
     def jinsha_tiles(self) -> list[Tile]:
-        """Its three scenes, each whole."""
+        """Return Jinsha's three scenes, each whole."""
         folder, tiles = self.root / "landslide" / "jinsha", []
         landslides, mapped = (
             read_layer(f"{folder / 'reference.gpkg'}|layername={name}").geometries
@@ -108,7 +108,7 @@ class Data:
         return tiles
 
     def xbd_images(self, date: str) -> dict[str, list[Path]]:
-        """The "pre" or the "post" tiles, by event."""
+        """Return the "pre" or the "post" tiles, by event."""
         images: dict[str, list[Path]] = {}
         for pair in self.xbd_pairs():
             images.setdefault(pair.event, []).append(getattr(pair, date))
@@ -149,13 +149,13 @@ class Data:
         return found.take(found.fields["scene"] == scene)
 
     def drone_sites(self) -> dict[Path, Layer]:
-        """Each site's image, and its buildings."""
+        """Return each site's image, and its buildings."""
         buildings = read_layer(str(self.root / "drone" / "buildings.gpkg"))
         sites = sorted(set(buildings.fields["site"][buildings.fields["split"] == self.split]))
         return {self.root / "drone" / f"{site}.tif": buildings.take(buildings.fields["site"] == site) for site in sites}
 
     def unchanged_pairs(self) -> list[tuple[Path, Path]]:
-        """The odd-numbered are `train`, and the even `val`."""
+        """Return this split's pairs with no damage. The odd-numbered are `train`, and the even `val`."""
         return [
             (pre, pre.with_name(pre.name.replace("pre", "post")))
             for pre in sorted((self.root / "pairs" / "unchanged").glob("*_pre.tif"))

@@ -39,7 +39,7 @@ class Band:
     def read(
         self, box: Box, shape: tuple[int, int] | None = None, resampling: Resampling = Resampling.average
     ) -> np.ndarray:
-        """NaN where there is no data."""
+        """Return the values in a box, with NaN where there is no data."""
         # GDAL does not know a value that the user assigned, and would average it in.
         resampling = resampling if self._nodata is None else Resampling.nearest
         with reading(self._path):

@@ -41,7 +41,7 @@ class Box(NamedTuple):
         return math.prod(self.shape)
 
     def aligned(self, x: int, y: int) -> Box:
-        """The smallest box around this one whose sides are whole strides from that point."""
+        """Return the smallest box around this one whose sides are whole strides from the point `x`, `y`."""
         left, top = self.left - (self.left - x) % STRIDE, self.top - (self.top - y) % STRIDE
         return Box(left, top, self.right + (x - self.right) % STRIDE, self.bottom + (y - self.bottom) % STRIDE)
 
@@ -57,7 +57,7 @@ class Box(NamedTuple):
         )
 
     def within(self, outer: Box) -> tuple[slice, slice]:
-        """This box's place in an array that holds `outer`."""
+        """Return this box's slices of an array that holds `outer`."""
         return slice(self.top - outer.top, self.bottom - outer.top), slice(
             self.left - outer.left, self.right - outer.left
         )
@@ -89,7 +89,7 @@ class Grid:
 
     @property
     def footprint(self) -> shapely.Geometry:
-        """The grid's outline in the scene's CRS."""
+        """Return the grid's outline in the scene's CRS."""
         return apply_affine(np.array([self.outline]), self.transform)[0]
 
     def blocks(self, tiling: Tiling) -> Iterator[Block]:

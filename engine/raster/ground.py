@@ -26,7 +26,7 @@ def apply_transformer(geometries: np.ndarray, transformer: pyproj.Transformer) -
 
 @functools.lru_cache(maxsize=16)
 def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
-    """Finding one searches PROJ's database, and training asks for the same one at every tile."""
+    """Return a cached transformer. Finding one searches PROJ's database, and training asks at every tile."""
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
@@ -91,7 +91,7 @@ def in_degrees(points: np.ndarray, crs: pyproj.CRS | None) -> np.ndarray:
 
 @functools.lru_cache(maxsize=16)
 def _plane(crs: pyproj.CRS, longitude: float, latitude: float) -> tuple[pyproj.CRS, pyproj.Transformer]:
-    """The tiles of a batch share one, since making it takes a quarter as long as mapping a tile."""
+    """Return a cached equal-area plane. Making one takes a quarter as long as mapping a tile of a batch."""
     conversion = pyproj.crs.coordinate_operation.LambertAzimuthalEqualAreaConversion(latitude, longitude)
     plane = pyproj.crs.ProjectedCRS(conversion, geodetic_crs=crs.geodetic_crs)
     return plane, pyproj.Transformer.from_crs(crs, plane, always_xy=True)
@@ -122,7 +122,7 @@ class Ground:
         return apply_transformer(geometries, self._transformer)
 
     def pixel_sides(self, transform: Affine, column: float, row: float) -> np.ndarray:
-        """The vectors, in metres, of one step across and one step down from a pixel."""
+        """Return the vectors, in metres, of one step across and one step down from a pixel."""
         corners = shapely.points([(column, row), (column + 1, row), (column, row + 1)])
         origin, across, down = shapely.get_coordinates(self.in_metres(apply_affine(corners, transform)))
         return np.array([across - origin, down - origin])

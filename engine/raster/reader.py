@@ -181,7 +181,7 @@ class FileReader(Reader):
 
     @contextmanager
     def _borrowed(self) -> Iterator[DatasetReader]:
-        """Lend a handle to one thread. The one used last goes first: its cache holds the nearest pixels."""
+        """Yield a handle for this thread alone. The one used last goes first: its cache holds the nearest pixels."""
         with ExitStack() as handle:  # It is closed after an error, which it can remember.
             try:
                 dataset, closer = self._idle.pop()

@@ -81,7 +81,7 @@ class Scene:
 
     @property
     def identity(self) -> tuple[object, ...] | None:
-        """What differs whenever the pixels may. None where that cannot be told, as for a remote raster."""
+        """Return a key that differs whenever the pixels may. None where that cannot be told, as for a remote raster."""
         try:
             stats = [(os.path.realpath(file), Path(file).stat()) for file in self._reader.files()]
         except OSError:
@@ -92,7 +92,7 @@ class Scene:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """What a reader of its map must know."""
+        """Return what a reader of this scene's map must know."""
         texts = [self.source.warning, self._reader.is_by_rpcs and f"{self.name} {_RELIEF}"]
         if len(self.dates) > 1:
             texts.append(f"{self.name} joins views from {min(self.dates)} to {self.acquired}. The newest lies on top.")

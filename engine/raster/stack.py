@@ -93,7 +93,7 @@ class RasterStack:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """Differs whenever the pixels may. Holds None where that cannot be told, as with a DEM."""
+        """Return a key that differs whenever the pixels may. It holds None where that cannot be told, as with a DEM."""
         return self.grid, *(scene.identity for scene in self.scenes.values()), None if self._elevation else ""
 
     def close(self) -> None:

@@ -52,12 +52,12 @@ class MapResult:
 
     @property
     def verdicts(self) -> int:
-        """The number of reviewed rows and rejections."""
+        """Return the number of reviewed rows and rejections."""
         return int(self.reviewed.sum()) + len(self.marks_of(REJECTED))
 
     @property
     def figures(self) -> dict[str, Any]:
-        """The counts and the record that a job returns."""
+        """Return the counts and the record that a job returns."""
         grades = self.layer.fields.get(self.product.grade_field)
         figures: dict[str, Any] = {each.figure: int(np.sum(grades == each.name)) for each in self.product.grades}
         if self.analysed:

@@ -31,12 +31,12 @@ def with_queue(result: MapResult) -> MapResult:
 
 
 def _for_grades(scores: np.ndarray, luck: np.ndarray, threshold: float) -> list[np.ndarray]:
-    """Borderline cases place the threshold. Only rows taken at random show where the model is sure and wrong."""
+    """Order graded rows. Borderline ones place the threshold, and random ones reveal confident mistakes."""
     return [np.argsort(luck, kind="stable"), np.lexsort((luck, np.abs(scores - threshold)))]
 
 
 def _for_outlines(scores: np.ndarray, areas: np.ndarray) -> list[np.ndarray]:
-    """The largest show most pixels of the real thing, and the large and doubtful hold most of the false area."""
+    """Order outlines. The largest show most of the real thing, and the large and doubtful most of the false area."""
     return [np.argsort(-areas * (1 - scores), kind="stable"), np.argsort(-areas, kind="stable")]
 
 

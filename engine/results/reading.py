@@ -112,7 +112,7 @@ def _typed(saved: Layer, product: Product) -> Layer:
 
 
 def _as_text(column: Any) -> np.ndarray:
-    """GeoJSON's reader takes text for dates and times, and a CSV's gives empty text for null."""
+    """Return a column as text. GeoJSON's reader takes text for dates, and a CSV's gives empty text for null."""
     if column.dtype == object:
         return nulled(column, pandas.isna(column) | (column == ""))
     texts = [

@@ -86,7 +86,7 @@ class Correction(NamedTuple):
 
     @property
     def errors(self) -> tuple[float, float]:
-        """The share of the mapped and the true area that is not both, before and after."""
+        """Return the share of the mapped and the true area that is not both, before and after."""
         return 1 - self.iou_before, 1 - self.iou_after
 
 

@@ -28,7 +28,7 @@ class Runner:
         return self.backend.description
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Bytes, rows x columns x bands, to each of the network's outputs. Any thread may call it."""
+        """Return the network's outputs for bytes in rows x columns x bands. Any thread may call it."""
         if self.card.task != "landslide":
             return self.backend([pixels])[0]
         rgb = correct_colours(pixels, self.card.colour_correction)
@@ -55,7 +55,7 @@ class Runner:
         return _resized(logits, rgb)
 
     def _by_windows(self, pixels: np.ndarray) -> np.ndarray:
-        """A block of several of the network's windows, as one batch."""
+        """Return the logits of a block that holds several of the network's windows, run as one batch."""
         step, halo = self.card.tiling.block, self.card.tiling.halo
         side = step + 2 * halo
         corners = itertools.product(*(range(0, length - side + 1, step) for length in pixels.shape[:2]))
@@ -71,7 +71,7 @@ class Runner:
 
 
 def _resized(logits: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """On one channel, OpenCV does this fifty times faster than OpenVINO."""
+    """Resize logits to a picture's size. On one channel, OpenCV does this fifty times faster than OpenVINO."""
     return logits if logits.shape == like.shape[:2] else cv2.resize(logits, like.shape[1::-1])
 
 

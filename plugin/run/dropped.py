@@ -116,7 +116,7 @@ def _dates_in(item: Dropped) -> dict[str, list[str]]:
 
 
 def _has_several_layers(item: Dropped) -> bool:
-    """Whether a file has several vector layers. QGIS would open the first, which may be the wrong one."""
+    """Tell whether a file has several vector layers. QGIS would open the first, which may be the wrong one."""
     if item.provider != "gdal":
         return False
     found = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(item.source)

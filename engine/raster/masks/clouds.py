@@ -31,7 +31,7 @@ class CloudMask:
         self._mask = functools.lru_cache(maxsize=256)(self._search_tile)
 
     def over(self, grid: Grid, box: Box, progress: Progress) -> np.ndarray | None:
-        """For a box inside any grid of the scene. None if it is clear."""
+        """Return the cloud mask of a box inside any grid of the scene, or None if it is clear."""
         self._progress.current = progress
         columns = ((np.arange(box.left, box.right) + 0.5) * self._cells.width / grid.width).astype(int)
         rows = ((np.arange(box.top, box.bottom) + 0.5) * self._cells.height / grid.height).astype(int)

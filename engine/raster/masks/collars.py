@@ -33,7 +33,7 @@ def has_white_corner(reader: Reader, to_bytes: Callable[[np.ndarray], np.ndarray
 
 
 def _flat(rgb: np.ndarray, valid: np.ndarray, low: int, high: int) -> np.ndarray | None:
-    """Patches too large to be a shadow or a glint, with whatever of that colour joins them."""
+    """Label the flat patches that are too large to be a shadow or a glint, with all of that colour that joins them."""
     matching = all_bands_within(rgb, low, high) & valid.view(np.uint8)
     if cv2.countNonZero(matching) < _FLAT.size:
         return None
@@ -47,7 +47,7 @@ def _flat(rgb: np.ndarray, valid: np.ndarray, low: int, high: int) -> np.ndarray
 
 
 def find_collar(rgb: np.ndarray, valid: np.ndarray, white_corner: bool) -> np.ndarray | None:
-    """Pixels that show no ground, or None. White counts only in a scene with a white corner."""
+    """Return the mask of a black or white margin, or None. White counts only in a scene with a white corner."""
     black = _flat(rgb, valid, 0, BLACK)
     collar = None if black is None else black > 0
     white = _flat(rgb, valid, WHITE, 255) if white_corner else None
