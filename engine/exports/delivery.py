@@ -179,7 +179,7 @@ class Delivery:
         names = [text or ("Road" if name == "roads_cut" else "Facility") for text in likely_names(own).tolist()]
         shapes = self.in_degrees(self.summary.survey.plane.bring(layer.geometries, layer.crs))
         lengths = layer.fields[LENGTH] if name == "roads_cut" else ()
-        statuses = [f"Cut for {PHRASES.length(each)}" for each in lengths] or layer.fields.get(STATUS, ())
+        statuses = [f"Cut for {PHRASES.length(each)}" for each in lengths] or list(layer.fields.get(STATUS, ()))
         middles = np.column_stack([layer.fields[inventory.LONGITUDE], layer.fields[inventory.LATITUDE]]).tolist()
         return list(map(Place, names, statuses, shapes, middles))
 

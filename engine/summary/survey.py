@@ -22,7 +22,7 @@ from ..raster.ground import apply_affine, in_degrees, reproject
 from ..results.map_result import MapResult
 from ..results.measures import ground_of
 from ..results.reading import read_result
-from ..vector.layers import Layer, mended_polygons, mended_rows, polygon_parts
+from ..vector.layers import Layer, likely_crs, mended_polygons, mended_rows, polygon_parts
 
 
 def only_where(chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -169,6 +169,7 @@ def _within(result: MapResult, analysed: Layer, extent: Extent) -> tuple[MapResu
 
 def require_crs(layer: Layer, source: str, survey: Survey) -> Layer:
     """Return a layer that goes with a result, or refuse it if it cannot be placed beside it."""
-    if layer.crs is None and survey.plane.crs is not None:
-        raise InputError(f"{file_name(source)} has no CRS; assign one to the layer.")
-    return layer
+    crs = layer.crs or likely_crs(layer.geometries, None, survey.plane.crs)
+    if crs is None and survey.plane.is_on_earth:
+        raise InputError(f"{file_name(source)} has no CRS, and is not in degrees; assign one to the layer.")
+    return layer._replace(crs=crs)

@@ -64,6 +64,9 @@ class Zones:
 
 def read_districts(source: str, name_field: str | None, survey: Survey, progress: Progress) -> Zones:
     layer = require_crs(read_polygon_layer(source), source, survey)
+    if not (placed := shapely.length(layer.geometries) > 0).all():  # In a table, such a row would read as not analysed.
+        progress.warn(f"{(~placed).sum():,} row(s) of the districts have no shape, and are left out.")
+        layer = layer.take(placed)
     columns = {name.lower(): column for name, column in layer.fields.items()}
     if name_field and name_field.lower() not in columns:
         raise InputError(f"The districts have no field {name_field}; choose one of {', '.join(layer.fields)}.")

@@ -40,6 +40,8 @@ from ...core.products import Product
 from ...core.summary.totals import OTHER_GRADE
 from .document import DOTS_A_MM, DPI
 
+_CROWDED = 5000  # With more features, wide outlines would make the whole town look hit.
+
 
 class Key(NamedTuple):
     """One entry of the legend."""
@@ -64,6 +66,8 @@ def style_result(layer: QgsVectorLayer, product: Product) -> QgsVectorLayer:
     for height, grade in enumerate([OTHER_GRADE, *reversed(product.grades)]):
         symbol = feature_symbol(grade.colour, grade.flagged and grade is not OTHER_GRADE)
         symbol.symbolLayer(0).setRenderingPass(height)
+        if layer.featureCount() > _CROWDED:
+            symbol.symbolLayer(0).setStrokeWidth(0.12)
         categories.append(QgsRendererCategory(grade.name.lower() if height else "", symbol, grade.name))
     spelling = f"lower(trim(regexp_replace(\"{product.grade_field}\", '\\\\s+', ' ')))"
     renderer = QgsCategorizedSymbolRenderer(spelling, categories)

@@ -116,8 +116,10 @@ function drawGround(pen, x, y, scale) {
 }
 
 const hasImagery = Object.keys(data.imagery).length > 0;
+// A few hits are enlarged, to be seen from far away. Thousands would then make the whole town look hit.
+const isSparse = data.grades.filter((grade) => data.styles[grade][2]).length < 1000;
 
-/** Draw the worst last, so that it is on top. What is hit stays a visible dot at any zoom. */
+/** Draw the worst last, so that it is on top. */
 function drawFeatures(pen, x, y, scale) {
   for (const shape of features.near(x, y, TILE / scale, 4 / scale).reverse()) {
     if (!shown[shape]) continue;
@@ -125,7 +127,7 @@ function drawFeatures(pen, x, y, scale) {
     const [left, top, right, bottom] = features.box(shape);
     const size = Math.max(right - left, bottom - top) * scale;
     if (size < 4) {
-      const dot = flagged ? 4 : Math.max(size, 1.5);
+      const dot = flagged && isSparse ? 4 : Math.max(size, 1.5);
       pen.fillStyle = colour;
       pen.fillRect(((left + right) / 2 - x) * scale - dot / 2, ((top + bottom) / 2 - y) * scale - dot / 2, dot, dot);
       continue;

@@ -64,7 +64,7 @@ def save_city(path: Path, count: int) -> Path:
     x, y = np.divmod(np.arange(count), side)
     scores = np.where(rng.random(count) < 0.2, rng.uniform(0.5, 1, count), rng.uniform(0, 0.5, count)).round(3)
     shapes = square(20 * x + rng.uniform(1, 3, count), 20 * y + rng.uniform(1, 3, count), rng.uniform(7, 16, count))
-    return save_result(path, BUILDINGS, shapes, scores, rectangle(0, 0, 20 * side, 20 * side), "2023-02-07")
+    return save_result(path, BUILDINGS, shapes, scores.tolist(), rectangle(0, 0, 20 * side, 20 * side), "2023-02-07")
 
 
 def save_halves(path: Path, west: tuple[int, int, int], east: tuple[int, int, int]) -> Path:

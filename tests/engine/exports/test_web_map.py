@@ -11,7 +11,7 @@ from aftermap.tests.support.counted_results import TYPED, point, save_city, save
 from aftermap.tests.support.synthetic import UTM
 from PIL import Image
 
-DESTROYED, DAMAGED = (190, 0, 60), (246, 140, 31)
+DESTROYED, DAMAGED, INTACT = (190, 0, 60), (246, 140, 31), (86, 180, 233)
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_fifty_thousand_buildings_on_a_phone(browser, export, tmp_path):
     with opened(browser, made.path, PHONE) as page:
         assert "shows 50,000 of 50,000" in page.inner_text("#shown")
         assert page.locator("*").count() < 3000  # Nothing is made for each building.
-        assert pixels_of(page, DESTROYED) > 1000 and pixels_of(page, DAMAGED) > 1000
+        assert 200 < pixels_of(page, DESTROYED) < pixels_of(page, DAMAGED) < pixels_of(page, INTACT)
         page.click("#worst button")
         assert "1. Destroyed" in page.inner_text("#details") and page.evaluate("map.getZoom()") > 17
         page.uncheck("[data-grade='3']")

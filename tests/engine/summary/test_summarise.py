@@ -102,6 +102,22 @@ def test_a_landslide_on_a_border_is_counted_once_and_its_area_is_shared(summary,
     assert rows.seen_area.tolist() == near([50_000, 50_000, 100_000])
 
 
+def test_districts_in_degrees_need_no_crs(summary, town, tmp_path):
+    pyogrio.read_dataframe(save_wards(tmp_path / "wards.gpkg")).to_wkt(rounding_precision=7).to_csv(
+        tmp_path / "wards.csv", index=False
+    )
+    assert summary(town, districts=tmp_path / "wards.csv").rows["count"].to_dict() == {
+        "West": 10,
+        "Middle": 10,
+        "East": 10,
+    }
+
+
+def test_a_district_with_no_shape_is_left_out_with_a_warning(summary, town, tmp_path):
+    made = summary(town, districts=save_layer(tmp_path / "w.gpkg", [None, square(0, 0, 600)], name=["Lost", "All"]))
+    assert list(made.rows.index) == ["All"] and "1 row(s) of the districts have no shape" in made.log
+
+
 def test_a_town_inside_a_province_is_not_counted_twice(summary, town, tmp_path):
     shapes = [rectangle(0, 0, 600, 200), rectangle(0, 0, 100, 200)]
     made = summary(town, districts=save_layer(tmp_path / "mixed.gpkg", shapes, name=["Province", "Town"]))
@@ -183,7 +199,7 @@ def test_results_of_release_0_3_0(summary, release_0_3_0):
 
 def test_bad_input_is_named_and_nothing_is_written(run, town, tmp_path):
     far = save_layer(tmp_path / "far.gpkg", [square(90_000, 0)])
-    bare = save_wards(tmp_path / "bare.shp")
+    bare = save_layer(tmp_path / "bare.shp", [square(0, 0)])
     bare.with_suffix(".prj").unlink()
     pyogrio.read_dataframe(town, layer="buildings").to_file(tmp_path / "alone.geojson")
     for options, error, words in (

@@ -131,6 +131,19 @@ def test_what_changed_since_the_last_version(project, town, report, tmp_path):
     assert "West = +1 = = \N{MINUS SIGN}1 = +1 = By district" in text
 
 
+def test_a_merged_result_says_what_the_merge_changed(project, report, in_engine, tmp_path):
+    paths = [str(tmp_path / f"{name}.gpkg") for name in ("ours", "theirs")]
+    in_engine(
+        "import sys, pathlib; from aftermap.tests.support.counted_results import save_town\n"
+        "for path in sys.argv[1:]: save_town(pathlib.Path(path))",
+        *paths,
+    )
+    merged = processing.run("aftermap:merge_results", {"INPUTS": paths, "OUTPUT": str(tmp_path / "merged.gpkg")})
+    text = report(merged["OUTPUT"])
+    assert "30 Buildings" in text
+    assert "What changed since the last version Merged from: ours.gpkg" in text and " Changes: " in text
+
+
 def test_the_imagery_is_shown_with_chips_of_the_worst_unless_it_is_turned_off(project, town, report, scenes, tmp_path):
     given = {"ANALYSED_AREA": analysed(project, box(0, 0, 400)), "IMAGERY": str(scenes / "hills.tif")}
     assert report(town, BEFORE=str(scenes / "hills.tif"), **given).count("Before After") == 6
