@@ -13,7 +13,7 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH
 	PYTHONPATH="$(LINKS)" micromamba run -p "$(QGIS_ENV)" env PROJ_NETWORK=OFF
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
-.PHONY: setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
+.PHONY: real-benchmark setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
 .PHONY: deliver-benchmark outline-benchmark zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
 .PHONY: screening-benchmark deliveries-benchmark cloud-model band-order-model
 .PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-unseen damage-accuracy damage-benchmark
@@ -118,6 +118,10 @@ cloud-model: engine
 band-order-model: engine
 	$(NEEDS_DATA)
 	"$(ENGINE)" -m aftermap.recipes.band_order "$(DATA)" $(ARGS)
+
+real-benchmark: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.real_speed "$(DATA)"
 
 benchmark: engine build/geoai/.installed
 	"$(ENGINE)" -m aftermap.benchmarks.speed --geoai "$(CURDIR)/build/geoai/bin/python" $(if $(DATA),--data "$(DATA)")
