@@ -68,6 +68,7 @@ _JOINED = 3  # crops each way, in one picture
 class Recipe:
     schedule: Schedule
     left_out: tuple[str, ...] = ()
+    logit_offset: float = 0.8  # chosen on `train`, to keep false area under 1% of bare ground
 
 
 _SCHEDULE = Schedule(5400, _JOINED**2, 192, 1.2e-4, 4e-4, miss_cost=1.5)
@@ -119,6 +120,7 @@ def train(recipe: Recipe, tiles: Path, output: Path, start: Path) -> None:
     freeze_slow_layers(network.body.encoder)
     task = JoinedBatches(read_groups(tiles, recipe.left_out), CARD.anchors, recipe.schedule, device)
     fit_in_folder(network, task, output)
+    network.logit_offset = recipe.logit_offset
     save_segmenter(output, replace(CARD, training=asdict(recipe)), network)
 
 

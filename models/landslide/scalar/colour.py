@@ -17,7 +17,7 @@ from ..tiles import Label, Tile
 _LOGS = np.log(np.arange(256, dtype=np.float32) + 10)
 _AXES = np.array([(1 / 3, 1 / 3, 1 / 3), (1, -1, 0), (0, -1, 1)], np.float32).T
 _LEAST_LOGIT, _MOST_LOGIT, _STEPS = -3, 5, 16
-_SCAR_PRIOR = 0.2
+_SCAR_PRIOR = 0.27
 
 
 def fit_colour_correction(tiles: Sequence[Tile]) -> list[float]:

@@ -16,9 +16,6 @@ from .guard import SURE, Predict, Predictions
 from .outcome import Outcome
 
 LEAST_SURE_PIXELS = 300
-# Chosen on `train` sets that a model never saw: see docs/adaptation.md. A colour model widens each scar by about a
-# pixel, which costs most at a coarse anchor, and a small sample's figures swing. Both need the plainer sign.
-_NEAR_MISSES, _PLAIN_NEAR_MISSES, _FINE_GSD, _LARGE_SAMPLE = 0.45, 1.1, 2.0, 250_000
 
 
 def try_colour_correction(
@@ -37,7 +34,6 @@ def try_colour_correction(
 def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outcome]:
     """Give the card a colour model, if the network is unsure of the scene and has shown it some landslides."""
     start = so_far.after
-    is_fine_and_large = so_far.tiles[0].gsd < _FINE_GSD and start.logits.size >= _LARGE_SAMPLE
     checks = [
         Check(
             "Pixels that are surely landslide",
@@ -50,7 +46,7 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
         Check(
             "Near misses for each flagged pixel",
             start.near_misses,
-            _NEAR_MISSES if is_fine_and_large else _PLAIN_NEAR_MISSES,
+            _least_near_misses(so_far.tiles[0].gsd, start.logits.size),
             math.inf,
             "it shows no sign of missing landslides here",
         ),
@@ -66,6 +62,16 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
         return card, so_far._replace(checks=checks, rejected=tried)
     done = [*so_far.done, "learnt the colours of its landslides"]
     return replace(card, colour_model=model), so_far._replace(done=done, checks=checks, after=tried)
+
+
+def _least_near_misses(gsd: float, pixels: int) -> float:
+    """Return the sign of missed landslides that a sample must show. docs/adaptation.md says how it was chosen.
+
+    A colour model widens each scar by about a pixel, which costs most at a coarse anchor. Small samples swing.
+    """
+    if gsd > 6:
+        return 2.0
+    return 0.45 if gsd < 2 and pixels >= 250_000 else 1.1
 
 
 def is_unsure(outcome: Outcome) -> bool:
