@@ -140,7 +140,8 @@ def _tallies(survey: Survey, names: list[str], sums: Sums, boxes: list[list[floa
     with np.errstate(divide="ignore", invalid="ignore"):
         hit_share = sums[_HITS] / sums[_SEEN] if survey.grades else np.minimum(sums[t.COVERED.name] / analysed, 1)
         columns = sums | {
-            t.HIT_SHARE.name: 100 * np.where(analysed > 0, np.nan_to_num(hit_share), hit_share),
+            t.HIT_SHARE.name: 100
+            * np.where(analysed > 0, np.nan_to_num(hit_share), hit_share if survey.grades else np.nan),
             t.DENSITY.name: 1e6 * sums[_HITS] / analysed,
             t.ANALYSED_SHARE.name: 100 * analysed / (analysed + not_analysed),
             t.NOT_ANALYSED_SHARE.name: 100 * not_analysed / (analysed + not_analysed),

@@ -58,7 +58,8 @@ class Zones:
         # A road that runs along a border lies in both zones.
         amounts *= np.minimum(1, wholes / np.maximum(np.bincount(rows, amounts, len(shapes)), 1e-9))[rows]
         sums = self.add_up(zones, amounts).astype(float)
-        sums[-1] = max(0, wholes.sum() - sums.sum())
+        rest = wholes.sum() - sums.sum()
+        sums[-1] = rest if rest >= 0.5 else 0  # Less is what rounding leaves between neighbours.
         return sums
 
 

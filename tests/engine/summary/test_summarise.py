@@ -118,6 +118,12 @@ def test_a_district_with_no_shape_is_left_out_with_a_warning(summary, town, tmp_
     assert list(made.rows.index) == ["All"] and "1 row(s) of the districts have no shape" in made.log
 
 
+def test_rounding_between_districts_leaves_no_row_for_outside(summary, slides, tmp_path):
+    shapes = [rectangle(-9, -9, 200, 600), rectangle(200.001, -9, 409, 600)]
+    rows = summary(slides, districts=save_layer(tmp_path / "w.gpkg", shapes, name=["West", "East"])).rows
+    assert list(rows.index) == ["West", "East"]
+
+
 def test_a_town_inside_a_province_is_not_counted_twice(summary, town, tmp_path):
     shapes = [rectangle(0, 0, 600, 200), rectangle(0, 0, 100, 200)]
     made = summary(town, districts=save_layer(tmp_path / "mixed.gpkg", shapes, name=["Province", "Town"]))
