@@ -211,11 +211,13 @@ TRAIN = Job(
     "Train a damage model",
     "Trains a model for one event (U-BDD++). It needs no labels, but gains most from buildings that you have graded: "
     "give a reviewed result as the footprints.\n\n"
-    "A fifth of the graded buildings, in one strip, is held back to score the model."
+    "A fifth of the graded buildings, in one strip, is held back to score the model. "
+    "If it is worse on your grades, the starting model is saved in its place."
     f"\n\n{TERMS} So are those of a model made from it.",
     TrainOptions,
     "damage.training:train_damage_model",
     {
+        "improved": "Trained (1), or the starting model kept (0)",
         "graded": "Buildings with your grade",
         "pseudo_labelled": "Buildings labelled by the model",
         "starting_auc": "The starting model's AUC on the held-back buildings",

@@ -28,6 +28,7 @@ from ...models.runtime.devices import pick_device
 from ...models.training.loop import fit
 from ..output.outputs import new_model_folder, plan_outputs
 from ..tiling.block_runs import BlockRuns
+from .acceptance import Yardstick
 from .config import PAPER_CONFIG, DamageModel, PipelineConfig, with_choices
 from .finders import Footprints
 from .inputs import PipelineInputs, open_inputs
@@ -51,7 +52,8 @@ def train_damage_model(options: TrainOptions, progress: Progress) -> dict[str, A
         made = run.teach_student(labelled.labels, Path(scratch) / "model", progress.part(0.25, 0.9))
         figures = run.finish_model(made, labelled, progress.part(0.9, 0.99))
         with new_model_folder(places["output"]) as staging:
-            shutil.copytree(made.folder, staging, dirs_exist_ok=True)
+            for file in (made if figures["improved"] else parent).folder.glob("[!.]*.*"):
+                shutil.copyfile(file, staging / file.name)
     progress.on_percent(100)
     return figures | labelled.counts
 
@@ -147,18 +149,26 @@ class _TrainingRun:
         return made
 
     def finish_model(self, made: DamageModel, labelled: _Labelled, progress: Progress) -> dict[str, float]:
-        """Give the model its adaptor and its logit offset, and return its figures on the held-back grades."""
+        """Give the model its adaptor and its threshold, and return its figures. If it is worse, `improved` is 0."""
         (buildings, kinds), grades, held, starting, teacher, _ = labelled
         add_adaptor = partial(_add_adaptor, made.folder, kinds, self.config, self.options.seed, progress.part(0.5, 1))
+        places = np.nan_to_num(shapely.bounds(buildings)[:, :2]) * self.inputs.pair.grid.gsd
+        yardstick = Yardstick.of(grades, held, teacher if self.trains_detr else starting, places)
         if self.trains_detr:  # It only finds buildings, so the adaptor is what grades them.
-            before, after, excess = teacher[DAMAGE], add_adaptor(teacher), 0.0
+            before, after, offset = teacher[DAMAGE], add_adaptor(teacher), 0.0
         else:
             trained = self._score(buildings, PipelineConfig(), made, progress.part(0, 0.5))
             add_adaptor(trained if self.config.scorer == "pair" else teacher)
-            before, after, excess = starting[DAMAGE], trained[DAMAGE], _excess(trained[DAMAGE][grades == Kind.INTACT])
+            offset = yardstick.best_offset(trained[DAMAGE])
+            before, after = starting[DAMAGE], trained[DAMAGE] - offset
         figures = _held_back_figures(before[held], after[held], grades[held], progress)
-        replace(made.card, metrics=figures, logit_offset=made.card.logit_offset + excess).write(made.folder)
-        return figures
+        replace(made.card, metrics=figures, logit_offset=made.card.logit_offset + offset).write(made.folder)
+        if objection := yardstick.objection(before, after):
+            progress.warn(
+                f"The trained model is worse: {objection}. The starting model was saved in its place. "
+                "Grade more buildings, or use 'Improve a result from my verdicts' (aftermap refine)."
+            )
+        return figures | {"improved": int(not objection)}
 
     def _make_student(self, progress: Progress) -> tuple[Student, ModelCard]:
         options = self.options
@@ -206,14 +216,6 @@ def _add_adaptor(
     return adaptor.logits(scores[FEATURES])
 
 
-def _excess(intact_logits: np.ndarray) -> float:
-    """Return how far to raise the logit offset, to flag at most a tenth of the buildings that were graded intact.
-
-    A short training on one event learns the order of the buildings well before it learns where to draw the line.
-    """
-    return max(0.0, float(np.quantile(intact_logits, 0.9, method="higher")) + 1e-3) if len(intact_logits) >= 5 else 0.0
-
-
 def _held_back_figures(
     before: np.ndarray, after: np.ndarray, kinds: np.ndarray, progress: Progress
 ) -> dict[str, float]:
@@ -221,6 +223,4 @@ def _held_back_figures(
     if starting is None or trained is None:
         return {}
     progress.log(f"AUC on the held-back buildings: {trained:.3f}, from {starting:.3f}.")
-    if trained < starting - 0.01:
-        progress.warn("The starting model does better there; keep using it, or grade more buildings.")
     return {"starting_auc": starting, "validation_auc": trained}

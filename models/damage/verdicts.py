@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.special import expit, ndtr
 from threadpoolctl import threadpool_limits
@@ -21,9 +22,10 @@ _NEAR_METRES, _FAR_METRES = 75.0, 400.0
 _MOST_VERDICTS, _MOST_TO_CHOOSE = 1000, 150
 _CHUNK = 8192
 # To overturn the network on one building takes this much certainty that it is wrong.
-_SURE = 0.8
+_SURE = 0.6
 # And to do so at all takes a lead of this many standard deviations on the held-out verdicts.
-_LEAD = 1.5
+_LEAD = 2.0
+_REACH, _MARGIN = 1.5, 1.0  # in the verdicts' own spacing, and in logits
 
 
 class Buildings(NamedTuple):
@@ -126,8 +128,23 @@ def correct(buildings: Buildings, rows: np.ndarray, truth: np.ndarray) -> Correc
     before, after = ((logits >= 0) != truth for logits in (known.logits, _decided(known.logits, *posterior.held_out())))
     mended, broken = np.sum(before & ~after), np.sum(after & ~before)
     is_better = bool(mended - broken > _LEAD * np.sqrt(mended + broken))
-    logits = _decided(own, *posterior.predict(buildings)) if is_better else own
+    logits = own.copy()
+    if is_better:
+        reached = _within_reach(buildings, known, before)
+        logits[reached] = _decided(own[reached], *posterior.predict(buildings.take(reached)))
     return Correction(logits, is_better, float(before.mean()), float(after.mean()))
+
+
+def _within_reach(buildings: Buildings, known: Buildings, is_wrong: np.ndarray) -> np.ndarray:
+    """Mark the buildings that the held-out test speaks for.
+
+    They are about as near to a verdict as the verdicts are to each other, and the network is hardly surer of them than
+    it was of its mistakes. So one reviewed street, or the borderline cases alone, cannot overturn a whole map.
+    """
+    tree, mistakes = KDTree(known.places), np.append(known.logits[is_wrong], 0)
+    spacing = np.quantile(tree.query(known.places, [2])[0], 0.9)
+    is_near = tree.query(buildings.places)[0] <= _REACH * spacing
+    return is_near & (buildings.logits > mistakes.min() - _MARGIN) & (buildings.logits < mistakes.max() + _MARGIN)
 
 
 def _decided(own: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
