@@ -3,8 +3,9 @@ import pytest
 import shapely
 import transformers
 from aftermap.core.errors import InputError, ModelError
-from aftermap.core.model_card import read_card
-from aftermap.engine.damage.labels import Labels, users_kinds, with_pseudo_labels
+from aftermap.core.jobs.damage import BUNDLED_MODEL
+from aftermap.core.model_card import fingerprint, read_card
+from aftermap.engine.damage.labels import Labels, held_back, users_kinds, with_pseudo_labels
 from aftermap.engine.damage.pipeline import Findings
 from aftermap.engine.vector.layers import Layer
 from aftermap.models.damage.measures import auc
@@ -36,6 +37,19 @@ def test_users_grades_are_learnt_even_against_the_starting_model(make_town, trai
     (result.model / "adaptor.safetensors").write_bytes(b"cut")
     with pytest.raises(ModelError, match=r"adaptor\.safetensors is damaged"):
         assess(town, "detect_damage_ubdd", model=result.model)
+
+
+def test_a_model_that_is_worse_on_the_held_back_grades_is_not_handed_over(make_town, train, save_layer):
+    town = make_town(640)
+    # The grades that it trains on say that every house is damaged. Those that are held back tell the truth.
+    held = held_back(
+        shapely.transform(town.houses, lambda points: points * (1, -1)), np.full(len(town.houses), Kind.INTACT)
+    )
+    grades = np.full(len(town.houses), "Damaged", object)
+    grades[held] = town.grades[held]
+    result = train(town, footprints=save_layer(town.houses, damage_gra=grades), steps=2)
+    assert (result.improved, "The trained model is worse" in result.log) == (0, True)
+    assert fingerprint(result.model) == fingerprint(BUNDLED_MODEL)
 
 
 def test_with_no_labels_it_teaches_itself_and_an_adaptor(make_town, train, assess):
