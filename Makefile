@@ -14,7 +14,7 @@ IN_QGIS := QT_QPA_PLATFORM=offscreen AFTERMAP_PYTHON="$(ENGINE)" QGIS_PLUGINPATH
 NEEDS_DATA = @test -d "$(DATA)" || { echo "Name the labelled imagery: make $@ DATA=folder"; exit 2; }
 
 .PHONY: real-benchmark setup engine qgis link lint test test-quick test-engine test-qgis demo accuracy adaptation-benchmark benchmark landslide-model
-.PHONY: deliver-benchmark outline-benchmark zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
+.PHONY: deliver-benchmark outline-benchmark verdicts-benchmark zip lock strings test-qgis-3.34 test-windows desktop-test desktop-benchmark
 .PHONY: screening-benchmark deliveries-benchmark cloud-model band-order-model
 .PHONY: interfaces-benchmark imagery-benchmark scale-benchmark gpu-benchmark damage-model damage-unseen damage-accuracy damage-benchmark
 
@@ -156,6 +156,10 @@ landslide-model damage-model: %-model: build/tiles/.prepared build/0.3.0/%
 damage-accuracy: engine
 	$(NEEDS_DATA)
 	"$(ENGINE)" -m aftermap.benchmarks.damage_accuracy "$(DATA)" $(ARGS)
+
+verdicts-benchmark: engine
+	$(NEEDS_DATA)
+	"$(ENGINE)" -m aftermap.benchmarks.verdicts "$(DATA)" $(if $(MODEL),--model "$(MODEL)") $(ARGS)
 
 damage-unseen: engine
 	$(NEEDS_DATA)

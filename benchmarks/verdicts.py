@@ -113,7 +113,9 @@ class Benchmark:
         features[:, :20] += 2 * (damaged := rng.random(count) < 0.4)[:, None]
         path = self.scratch / "city.gpkg"
         save_result(path, BUILDINGS, shapes, rng.beta(1, 3, count).round(5), square(0, 0, 5000), None, features)
-        grade_buildings(path, in_order(read_result(str(path)), "default")[:GRADED], np.where(damaged, Kind.DAMAGED, Kind.INTACT))
+        grade_buildings(
+            path, in_order(read_result(str(path)), "default")[:GRADED], np.where(damaged, Kind.DAMAGED, Kind.INTACT)
+        )
         print_heading(f"{count:,} buildings, warm", "Seconds", "Processor seconds", "Features changed")
         output = {"output": self.scratch / "out.gpkg", "overwrite": True}
         for label, name, options in (

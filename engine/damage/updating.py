@@ -14,6 +14,7 @@ from ..results.map_result import MapResult
 from ..results.merging import merge, report_changes
 from ..results.reading import read_result
 from ..results.views import in_crs, within
+from .finders import FOOTPRINT
 from .inputs import PipelineInputs
 
 ORIGIN = "origin"  # the result's field for where each outline came from
@@ -28,14 +29,19 @@ def earlier_result(source: str | None, inputs: PipelineInputs) -> MapResult | No
     if not whole.record.version:  # In the copy that QGIS hands over, the layer's row numbers have become a field.
         whole.layer.fields.pop("fid", None)
     rows = {shape: row for row, shape in enumerate(shapely.to_wkb(whole.layer.geometries).tolist())}
-    used = in_crs(whole.take(np.array([rows[each] for each in shapely.to_wkb(given.geometries)], int)), inputs.pair.crs)
-    return within(used, inputs.pair.to_map(np.array([inputs.area]))[0])
+    used = np.array([rows[each] for each in shapely.to_wkb(given.geometries)], int)
+    whole, area = in_crs(whole, inputs.pair.crs), inputs.pair.to_map(np.array([inputs.area]))[0]
+    # A verdict stays even if its row was not taken as a footprint, for lack of a building's tags.
+    judged = np.flatnonzero(whole.reviewed)
+    judged = np.setdiff1d(judged[shapely.intersects(area, whole.layer.geometries[judged])], used)
+    return within(whole.take(np.append(used, judged)), area)
 
 
 def carried_forward(earlier: MapResult, new: MapResult, progress: Progress) -> MapResult:
     """Return the new result with the earlier one's IDs and verdicts, and its grades where the new image shows none."""
+    count = np.count_nonzero(new.layer.fields[ORIGIN] == FOOTPRINT)
     for name in {ID, ORIGIN} & earlier.layer.fields.keys():
-        new.layer.fields[name][: len(earlier)] = earlier.layer.fields[name]
+        new.layer.fields[name][:count] = earlier.layer.fields[name][:count]
     merged, changes = merge([earlier, new], by_date=False)
     progress.log(
         "The footprints are an earlier result. Its verdicts were kept, and its grades where this image shows nothing."
