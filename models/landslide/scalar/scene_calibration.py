@@ -15,7 +15,10 @@ from .colour import add_colour_logits, correct_colours, fit_colour_correction, f
 from .guard import SURE, Predict, Predictions
 from .outcome import Outcome
 
-LEAST_SURE_PIXELS = 300
+# docs/adaptation.md says how the limits in this module were chosen.
+LEAST_SURE_PIXELS, _LARGE_SAMPLE = 300, 500_000
+_FINE_GSD, _COARSE_GSD = 2, 6
+_FILLING_IN = 1.15  # a growth of the flagged area
 
 
 def try_colour_correction(
@@ -32,31 +35,26 @@ def try_colour_correction(
 
 
 def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outcome]:
-    """Give the card a colour model, if the network is unsure of the scene and has shown it some landslides."""
-    start = so_far.after
-    checks = [
-        Check(
-            "Pixels that are surely landslide",
-            int((start.logits > SURE).sum()),
-            LEAST_SURE_PIXELS,
-            math.inf,
-            "it sees too few landslides here to learn from, and adapting would invent some",
-        ),
-        Check("Agreement between two views (IoU)", start.tta_iou, 0, 0.8, "it is already steady on this imagery"),
-        Check(
-            "Near misses for each flagged pixel",
-            start.near_misses,
-            _least_near_misses(so_far.tiles[0].gsd, start.logits.size),
-            math.inf,
-            "it shows no sign of missing landslides here",
-        ),
-    ]
-    if first_failure(checks):
+    """Give the card a colour model, if the network has shown it some landslides and seems to miss others."""
+    start, gsd = so_far.after, so_far.tiles[0].gsd
+    sure = Check(
+        "Pixels that are surely landslide",
+        int((start.logits > SURE).sum()),
+        LEAST_SURE_PIXELS,
+        math.inf,
+        "it sees too few landslides here to learn from, and adapting would invent some",
+    )
+    checks = [sure, *_signs_of_doubt(start, gsd)]
+    # In fine imagery a network can be sure of itself, and still leave out whole parts of a large slide.
+    may_fill_in = sure.passed and gsd < _FINE_GSD and start.logits.size >= _LARGE_SAMPLE
+    if first_failure(checks) and not may_fill_in:
         return card, so_far._replace(checks=checks)
     pictures = [correct_colours(tile.rgb, card.colour_correction) for tile in so_far.tiles]
     model = fit_colour_model(pictures, start.maps)
     tried = start.with_maps([add_colour_logits(logits.copy(), rgb, model) for rgb, logits in zip(pictures, start.maps)])
     growth = tried.flagged.sum() / start.flagged.sum()
+    if may_fill_in and growth >= _FILLING_IN:
+        checks = [sure]
     checks.append(Check("Growth of the flagged area", growth, 0, 5, "its landslides' colours are too common here"))
     if first_failure(checks):
         return card, so_far._replace(checks=checks, rejected=tried)
@@ -64,14 +62,16 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
     return replace(card, colour_model=model), so_far._replace(done=done, checks=checks, after=tried)
 
 
-def _least_near_misses(gsd: float, pixels: int) -> float:
-    """Return the sign of missed landslides that a sample must show. docs/adaptation.md says how it was chosen.
+def _signs_of_doubt(start: Predictions, gsd: float) -> list[Check]:
+    """Return the checks that the network is unsure of the imagery, and errs towards missing landslides.
 
     A colour model widens each scar by about a pixel, which costs most at a coarse anchor. Small samples swing.
     """
-    if gsd > 6:
-        return 2.0
-    return 0.45 if gsd < 2 and pixels >= 250_000 else 1.1
+    least = 2.0 if gsd > _COARSE_GSD else 0.45 if start.logits.size >= _LARGE_SAMPLE else 1.1
+    return [
+        Check("Agreement between two views (IoU)", start.tta_iou, 0, 0.8, "it is already steady on this imagery"),
+        Check("Near misses for each flagged pixel", start.near_misses, least, math.inf, "it seems to miss little here"),
+    ]
 
 
 def is_unsure(outcome: Outcome) -> bool:
