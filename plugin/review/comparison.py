@@ -33,7 +33,15 @@ class Pane(QgsMapCanvas):
         self.setMapTool(self._pan)
         self.outline = outline_band(self)
         self.picker = LayerPicker(Qgis.LayerFilter.RasterLayer, nothing)
-        self.picker.layerChanged.connect(lambda layer: self.setLayers([layer] if layer else []))
+        self.picker.layerChanged.connect(self._show_imagery)
+        self.earlier: list[str] = []  # the ids of images that show where the chosen one has nothing
+
+    def _show_imagery(self, layer: QgsMapLayer | None) -> None:
+        project = layer and layer.project()
+        beneath = (
+            [each for each in map(project.mapLayer, self.earlier) if each and each is not layer] if project else []
+        )
+        self.setLayers([layer, *beneath] if layer else [])
 
 
 class Comparison(QWidget):

@@ -207,11 +207,14 @@ class EditWatcher(QObject):
         self._held += self._rejections + self._unsaved
         self._unsaved.clear()
         self._rejections, self._deleted_at = [], {}
-        if self._held and (place := store_place(self.layer)):
-            with self._logging_errors():  # The next save tries again.
-                with open_store(place, to_write=True) as store:
+        if place := store_place(self.layer):
+            with self._logging_errors(), open_store(place, to_write=True) as store:  # The next save tries again.
+                if self._held:
                     store.add(Mark, self._held)
+                store.database.commit()
                 self._held = []
+                # Else the changes may stay in a second file, which a copy for a colleague would lack.
+                store.database.execute("PRAGMA wal_checkpoint")
 
     @contextmanager
     def _logging_errors(self) -> Iterator[None]:

@@ -64,7 +64,7 @@ class OutlineTool(ClickTool):
         self.clicks: list[tuple[QgsPointXY, bool]] = []
         self.download_percent: float | None = None
         self._shape = QgsGeometry()
-        self._imagery: QgsRasterLayer | None = None
+        self._pane: QgsMapCanvas | None = None
         self._squared = False
         self._view: View | None = None
         self._seen = QgsRectangle()  # the map's extent when the view was drawn
@@ -96,8 +96,9 @@ class OutlineTool(ClickTool):
     def has_outline(self) -> bool:
         return self.is_answered and not self._shape.isEmpty()
 
-    def use(self, imagery: QgsRasterLayer | None, squared: bool) -> None:
-        self._imagery, self._squared = imagery, squared
+    def use(self, pane: QgsMapCanvas, squared: bool) -> None:
+        """Outline on the imagery that a pane shows. Call it again when that changes."""
+        self._pane, self._squared = pane, squared
         self._forget_view()
 
     def shape_in(self, crs: QgsCoordinateReferenceSystem) -> QgsGeometry:
@@ -143,22 +144,24 @@ class OutlineTool(ClickTool):
 
     def _work(self) -> None:
         """Do the next thing that the outline waits for. Zooming keeps the view of an outline that is under way."""
-        if self.canvas().mapTool() is self and self._imagery and not (self._task or self._drawing):
+        imagery = self._pane.layers() if self._pane else []
+        if self.canvas().mapTool() is self and imagery and not (self._task or self._drawing):
             seen, view = self.canvas().mapSettings().visibleExtent(), self._view
             is_in_use = view and not self._shape.isEmpty() and view.box.contains(self.clicks[-1][0])
             if view is None or not (is_in_use or self._seen == seen):
-                self._draw(seen, self._imagery)
+                self._draw(seen, imagery)
             elif not self.is_answered:
                 self._ask(view)
         self.changed.emit()
 
-    def _draw(self, seen: QgsRectangle, imagery: QgsRasterLayer) -> None:
+    def _draw(self, seen: QgsRectangle, layers: list[QgsRasterLayer]) -> None:
+        imagery = layers[0]
         shown, step = self.canvas().mapSettings(), max(seen.width(), seen.height()) / _MOST_PIXELS
         if imagery.providerType() == "gdal":  # Enlarged by QGIS, its pixels would show SAM edges that are not there.
             step = max(step, shown.layerExtentToOutputExtent(imagery, imagery.extent()).height() / imagery.height())
         step = min(step, min(seen.width(), seen.height()) / _FEWEST_PIXELS)
         settings = QgsMapSettings()
-        settings.setLayers([imagery])
+        settings.setLayers(layers)
         settings.setDestinationCrs(shown.destinationCrs())
         settings.setTransformContext(shown.transformContext())
         settings.setBackgroundColor(QColor("black"))

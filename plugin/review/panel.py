@@ -15,7 +15,7 @@ from qgis.PyQt.QtWidgets import QFileDialog, QInputDialog
 from ...core.destinations import LayerPlace
 from ...core.errors import AftermapError, InputError
 from ...core.products import PRODUCTS, Grade
-from ...processing_provider.results.layers import find_imagery, is_analysed_area, product_of
+from ...processing_provider.results.layers import earlier_imagery, find_imagery, is_analysed_area, product_of
 from ...processing_provider.translation import tr
 from ..deliver.menu import DeliverMenu
 from ..engine_setup import ensure_engine
@@ -115,7 +115,9 @@ class ReviewPanel(QgsDockWidget):
             self.session.changed.connect(self._refresh)
             self.session.moved.connect(self._follow)
             self.session.selection_changed.connect(self._take_keys_for_selection)
+            self.controls.comparison.after.earlier = earlier_imagery(layer)
             for date, pane in zip(("before", "after"), self.controls.comparison.panes):
+                pane.picker.setLayer(None)
                 pane.picker.setLayer(find_imagery(layer, self._project, date))
         else:
             self._put_tools_away()
@@ -182,7 +184,7 @@ class ReviewPanel(QgsDockWidget):
             raise
 
     def _use_imagery(self) -> None:
-        self.outliner.use(self.controls.comparison.imagery["after"], bool(self.session and self.session.product.grades))
+        self.outliner.use(self.controls.comparison.after, bool(self.session and self.session.product.grades))
 
     def _toggle_outlining(self, session: ReviewSession) -> None:
         if self._canvas.mapTool() is self.outliner:

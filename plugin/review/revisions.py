@@ -15,7 +15,14 @@ from ...core.jobs import JOBS
 from ...core.options import Kind
 from ...core.products import Product
 from ...processing_provider.algorithms.feature_files import open_layer
-from ...processing_provider.results.layers import find_imagery, find_raster, provenance_of, remember_imagery
+from ...processing_provider.results.layers import (
+    earlier_imagery,
+    find_imagery,
+    find_raster,
+    provenance_of,
+    remember_earlier_imagery,
+    remember_imagery,
+)
 from ...processing_provider.results.upgrade import store_place
 from ...processing_provider.results.wording import number, warning_lines
 from ...processing_provider.translation import tr
@@ -173,7 +180,10 @@ class Revisions(QObject):
             self.reloaded.emit(layer)
 
     def _replace(self, old_id: str, product: Product, place: LayerPlace, imagery: dict[str, str]) -> None:
-        layer = load_result(place, product, self._project, self._project.mapLayer(old_id))
+        old = self._project.mapLayer(old_id)
+        layer = load_result(place, product, self._project, old)
+        if old and (image := find_imagery(old, self._project, "after")):
+            remember_earlier_imagery(layer, list(dict.fromkeys([image.id(), *earlier_imagery(old)])))
         remember_imagery(layer, *(self._project.mapLayer(imagery[date]) for date in ("before", "after")))
         self.replaced.emit(layer)
 

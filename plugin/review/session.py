@@ -23,6 +23,8 @@ from .queue import Queue, QueueReader, score_of
 from .sweep import Sweep
 from .verdicts import confirmed_values
 
+_MOST_OUTLINES = 300  # A larger selection is shown by its box.
+
 
 class ReviewSession(QObject):
     """One layer's review. A rejected feature is deleted, so that no total, score or training can count it."""
@@ -87,11 +89,13 @@ class ReviewSession(QObject):
 
     @property
     def subject(self) -> QgsGeometry | None:
-        """Return the shape to look at: the box of the selection, the current feature, or the sweep's cell."""
-        if len(selected := self.selected) > 1:
+        """Return the shape to look at: the selection, the current feature, or the sweep's cell."""
+        if len(selected := self.selected) > _MOST_OUTLINES:
             return QgsGeometry.fromRect(self.layer.boundingBoxOfSelected())
-        if (feature_id := selected[0] if selected else self._current) is not None:
-            return self.layer.getFeature(feature_id).geometry()
+        if selected:
+            return QgsGeometry.collectGeometry([each.geometry() for each in self.layer.getSelectedFeatures()])
+        if self._current is not None:
+            return self.layer.getFeature(self._current).geometry()
         return self.sweep.box(self.sweep.current) if self.sweep and self.sweep.current else None
 
     @property

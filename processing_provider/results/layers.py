@@ -100,6 +100,15 @@ def remember_imagery(result: QgsMapLayer, before: QgsRasterLayer | None, after: 
             result.setCustomProperty(f"aftermap/{date}", layer.id())
 
 
+def earlier_imagery(result: QgsMapLayer) -> list[str]:
+    """Return the ids of the images that an updated result was mapped on before its newest, the later first."""
+    return str(result.customProperty("aftermap/earlier", "")).split()
+
+
+def remember_earlier_imagery(result: QgsMapLayer, layer_ids: list[str]) -> None:
+    result.setCustomProperty("aftermap/earlier", " ".join(layer_ids))
+
+
 def find_imagery(result: QgsVectorLayer, project: QgsProject, date: str) -> QgsRasterLayer | None:
     """Find the project's layer that was mapped as "before" or "after".
 

@@ -1,6 +1,12 @@
 """Edits made as QGIS's own tools make them, with no panel open."""
 
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
 import pytest
+from aftermap.core.destinations import LayerPlace
 from aftermap.core.result_store import REJECTED, Written, open_store
 from aftermap.plugin.review.verdicts import choose_reviewer_name
 from aftermap.processing_provider.results.upgrade import store_place
@@ -119,6 +125,22 @@ def test_a_deletion_is_remembered_once_it_is_saved(project, tmp_path):
         (mark,) = store.marks(REJECTED)
         assert store.rejected_ids([first["aft_id"]]) == {second["aft_id"]}
     assert (mark.id, mark.reviewer, mark.shape) == (second["aft_id"], "Reviewer Ö", bytes(second.geometry().asWkb()))
+
+
+def test_the_file_alone_holds_what_was_saved_while_qgis_has_it_open(project, release_0_3_0, tmp_path):
+    """A mapper sends just that file to a colleague, and SQLite keeps new changes in another beside it."""
+    path = release_0_3_0 / "landslides.gpkg"
+    layer = project.addMapLayer(QgsVectorLayer(f"{path}|layername=landslides"))
+    layer.startEditing()
+    with_tool(layer, lambda: layer.deleteFeature(1))
+    with closing(sqlite3.connect(path)) as other_reader:
+        other_reader.execute("SELECT count(*) FROM landslides").fetchall()
+        assert layer.commitChanges()
+        subprocess.run(
+            [sys.executable, "-c", "import shutil, sys; shutil.copy(*sys.argv[1:])", path, tmp_path], check=True
+        )
+    with open_store(LayerPlace(tmp_path / path.name, "landslides")) as store:
+        assert len(store.marks(REJECTED)) == 1 and len(store.layer_ids()) == 4
 
 
 def test_a_result_of_0_3_0_is_upgraded_whole_at_its_first_edit_even_if_filtered(project, release_0_3_0):

@@ -97,7 +97,9 @@ def test_an_update_keeps_verdicts_and_what_cloud_now_hides(review_panel, slides,
     for old in slides.getFeatures():
         assert any(each.geometry().intersects(old.geometry()) for each in updated.getFeatures())
     assert panel.controls.progress.text().endswith("1 rejected.") and "cloud" in panel.controls.status.text()
-    assert comparison.imagery["after"] is cloudy and find_analysed_area(updated, project)
+    assert [each.name() for each in comparison.after.layers()] == ["cloudy", "hills"] and find_analysed_area(
+        updated, project
+    )
     assert not project.layerTreeRoot().findLayer(slides.id()).isVisible() and not slides.readOnly()
 
 
