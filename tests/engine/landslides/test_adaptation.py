@@ -82,7 +82,8 @@ def test_chips_are_the_source_and_travel_with_the_adapted_model(hills, adapt, sh
 def test_the_otsu_control_moves_the_boundary_and_no_weight(hills, adapt, short):
     result = adapt(hills.path, guard=False, method="otsu")
     assert result.weights == (BUNDLED_MODEL / "weights.safetensors").read_bytes()
-    assert (read_card(result.folder).logit_offset < 0) == (result.flagged_after > result.flagged_before)
+    lowered = read_card(result.folder).logit_offset < read_card(BUNDLED_MODEL).logit_offset
+    assert lowered == (result.flagged_after > result.flagged_before)
     assert result.flagged_after != result.flagged_before
 
 

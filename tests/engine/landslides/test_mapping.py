@@ -162,7 +162,7 @@ def test_progress_rises_to_100_and_cancel_leaves_nothing(hills, run, tmp_path):
         ({"bands": "4,3,2"}, InputError, "only 3 bands"),
         ({"extent": (0, 0, 10, 10)}, InputError, "does not overlap"),
         ({"area": "nowhere.gpkg"}, InputError, "missing"),
-        ({"gsd": 30}, InputError, "too coarse"),
+        ({"gsd": 60}, InputError, "too coarse"),
         ({"gsd": 0.001}, InputError, "too little"),
     ],
 )
