@@ -146,7 +146,7 @@ LANDSLIDES = register(
             limits="Bare ground can be taken for a landslide, and slides under shadow or trees are missed.",
         ),
         score_field="confidence",
-        refiner="results.refine_landslides:refine_landslides",
+        refiner="refining.landslides:refine_landslides",
         goals=(
             Goal("Landslides", "map_landslides", model="landslide"),
             Goal("New landslides only", "map_landslides", before="before", model="landslide"),
@@ -200,7 +200,7 @@ BUILDINGS = register(
             Grade("Not Analysed", "5", affected=None, analysed=False, colour="#bebebe", column="not_seen"),
         ),
         evaluator="damage.evaluation:evaluate_damage",
-        refiner="results.refine_buildings:refine_buildings",
+        refiner="refining.buildings:refine_buildings",
         goals=(
             Goal(
                 "Building damage",

@@ -66,7 +66,7 @@ REFINE = Job(
     "It never changes a verdict. It tests itself on verdicts that it holds out, and keeps the old map unless the new "
     "one is better.",
     RefineOptions,
-    "results.refining:refine_result",
+    "refining.job:refine_result",
     {
         "improved": "Improved (1) or kept (0)",
         **_TOTALS,

@@ -16,8 +16,8 @@ from ...core.products import Product
 from ...core.result_store import ResultStore, UndoStep, Written, open_store, quoted
 from ...core.reviews import NOTE, REVIEWED
 from ..output.geopackage_rows import geometry_blob, with_spatial_functions
+from ..results.map_result import ROW, MapResult, nulled
 from ..vector.layers import Layer
-from .map_result import ROW, MapResult, nulled
 
 _SQL_TYPES = {"b": "BOOLEAN", "i": "INTEGER", "f": "REAL"}
 

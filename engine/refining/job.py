@@ -13,11 +13,11 @@ from ...core.provenance import PART
 from ...core.result_store import UndoStep
 from ..dispatch import engine_function
 from ..output.outputs import plan_outputs
+from ..results.map_result import MapResult, run_time
+from ..results.queue import with_queue
+from ..results.reading import find_result, interpret
 from ..vector.layers import read_polygon_layer
 from .in_place import LayerUpdate
-from .map_result import MapResult, run_time
-from .queue import with_queue
-from .reading import find_result, interpret
 from .undoing import model_rows, with_model_rows
 
 _MOST_UNDO_STEPS = 10

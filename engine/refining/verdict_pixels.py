@@ -13,11 +13,11 @@ from rasterio.features import rasterize
 from ...core.model_card import Tiling
 from ...models.landslide.verdicts import Said, Sample, pixel_features
 from ...models.logits import logit
+from ..landslides.inference import Inference
 from ..raster.grid import Block, Box
 from ..raster.stack import RasterStack
 from ..tiling.blocks import blocks_in
 from ..vector.layers import rasterize_box
-from .inference import Inference
 
 _CELLS = Tiling(384, 64)
 # The cells that are read: with verdicts, at random, and with unreviewed polygons.

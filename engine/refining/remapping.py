@@ -10,10 +10,10 @@ import shapely
 
 from ...core.result_store import REJECTED
 from ...core.reviews import ID, NOTE, SAMPLE, new_ids
+from ..results.map_result import ROW, MapResult
+from ..results.measures import remeasured
+from ..results.outlines import best_pairs, overlaps, rest_of, slack_of
 from ..vector.layers import mended_rows
-from .map_result import ROW, MapResult
-from .measures import remeasured
-from .outlines import best_pairs, overlaps, rest_of, slack_of
 
 
 def is_pinned(result: MapResult) -> np.ndarray:

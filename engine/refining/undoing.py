@@ -10,8 +10,8 @@ import shapely
 from pyarrow import feather
 
 from ...core.reviews import ID, MODEL_GRADE
+from ..results.map_result import MAPPED_AT, MapResult, blank_stored
 from ..vector.layers import Layer, layer_column
-from .map_result import MAPPED_AT, MapResult, blank_stored
 from .remapping import with_outlines
 
 _SHAPE, _MAPPED_AT = ":shape", ":mapped_at"

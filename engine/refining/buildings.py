@@ -16,10 +16,10 @@ from ...core.reviews import DRAWN, METHOD, MODEL_GRADE
 from ...models.damage.verdicts import Buildings, correct, standardised
 from ...models.logits import logit, probability
 from ..damage.grades import grade
-from .map_result import DESTRUCTION, FEATURES, FIRST_SCORE, SOURCE, MapResult
-from .measures import centres_in_metres
+from ..results.map_result import DESTRUCTION, FEATURES, FIRST_SCORE, SOURCE, MapResult
+from ..results.measures import centres_in_metres
+from .job import Refinement
 from .recorded import recorded_model, recorded_raster, recorded_settings
-from .refining import Refinement
 from .undoing import with_grades
 
 FEWEST_VERDICTS = 5

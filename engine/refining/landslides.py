@@ -22,21 +22,21 @@ from ...models.landslide.verdicts import Correction, PixelModel, correct, pixel_
 from ...models.logits import logit
 from ..landslides.inference import Inference
 from ..landslides.mapping import find_landslides
-from ..landslides.verdict_pixels import Verdicts, sample_pixels
 from ..mapping import MappingRun
 from ..output.layer_files import write_layer
 from ..raster.grid import Block
 from ..raster.ground import reproject
 from ..raster.stack import RasterStack, StackPixels
+from ..results.map_result import ROW, MapResult, from_model
+from ..results.outlines import true_rejections
+from ..results.views import View, views_of
 from ..tiling.journal import digest
 from ..tiling.segmentation import Segmentation
 from ..vector.layers import Layer, mended_polygons, mended_rows
-from .map_result import ROW, MapResult, from_model
-from .outlines import true_rejections
+from .job import Refinement
 from .recorded import recorded_model, recorded_raster, recorded_settings
-from .refining import Refinement
 from .remapping import with_outlines
-from .views import View, views_of
+from .verdict_pixels import Verdicts, sample_pixels
 
 FEWEST_VERDICTS = 4
 

@@ -11,7 +11,7 @@ from ...core.destinations import LayerPlace
 from ...core.errors import InputError
 from ...core.jobs.results import RefineOptions
 from ...core.options import Kind, Options, Raster
-from .map_result import MapResult
+from ..results.map_result import MapResult
 
 _SETTINGS = (Kind.NUMBER, Kind.INTEGER, Kind.BOOLEAN, Kind.BANDS, Kind.CHOICE)
 
