@@ -198,7 +198,10 @@ class ReviewSession(QObject):
             self._go_to(waiting)
         elif order := self.order:
             place = order.index(self._current) + by if self._current in order else min(by, 0)
-            self._go_to(order[place % len(order)])
+            if by > 0 and self.left > 1 and self._queue and self._current in self._queue.unreviewed:
+                self._go_to(self._unreviewed_from(place))
+            else:
+                self._go_to(order[place % len(order)])
 
     def confirm(self, grade: Grade | None = None) -> None:
         """Confirm the selection or the current feature, with a grade if one is given, or else finish a cell."""

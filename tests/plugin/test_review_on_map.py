@@ -75,6 +75,13 @@ def test_a_click_opens_a_feature_and_the_map_stays_there(panel, project, canvas)
     assert "the model said Damaged, reviewed by " in panel.controls.feature.text()
 
 
+def test_skipping_passes_over_what_is_reviewed(panel, project):
+    town = review(panel, buildings(project, STREET))
+    town.selectByIds([2, 3])
+    press(panel, Key.Key_1, Key.Key_Right, Key.Key_Right)
+    assert panel.session.current.id() == 4
+
+
 def test_saving_leaves_the_review_and_the_map_where_they_are(panel, project, canvas, tmp_path):
     review(panel, saved_as(project, buildings(project, STREET), tmp_path / "town.gpkg"))
     press(panel, Key.Key_1, *[Key.Key_Left] * 3)
