@@ -21,7 +21,7 @@ from ..vector.layers import rasterize_box
 # These keep the reading to seconds whatever a scene's size: source pixels for a tile, and tiles tried for one kept.
 _READ_BUDGET, _TRIES = 4_000_000, 20
 # Calibration's sample, and its search, each cost under a tenth of a large scene's mapping.
-_SIDE, _LEAST_TILES, _SEARCHED_SHARE, _MOST_SEARCHED, _ENOUGH_PIXELS = 256, 20, 0.07, 1000, 10_000
+_SIDE, _LEAST_TILES, _SEARCHED_SHARE, _MOST_SEARCHED, _ENOUGH_PIXELS = 256, 16, 0.07, 1000, 10_000
 
 Target = tuple[RasterStack, shapely.Geometry | None]  # imagery, and the part of it to sample
 
@@ -58,14 +58,15 @@ def sample_with_landslides(
     """Return a small sample and its logits. Where landslides are rare, search on, and add the tiles that hold any."""
     cells = sum((stack.overlap if area is None else area).area for stack, area in targets) / _SIDE**2
     least, most = _affordable(targets, _LEAST_TILES, _SIDE), min(_MOST_SEARCHED, cells * _SEARCHED_SHARE)
-    tiles, maps, sure = [], [], 0
-    for number, tile in enumerate(filter(None, _shuffled_tiles(targets, _SIDE, seed, progress)), 1):
-        logits = predict(tile.rgb)
-        found = int((logits[tile.labels != Label.NODATA] > SURE).sum())
-        if found or number <= least:
+    tiles, maps, sure, seen = [], [], 0, 0.0
+    for tile in filter(None, _shuffled_tiles(targets, _SIDE, seed, progress)):
+        logits, valid = predict(tile.rgb), tile.labels != Label.NODATA
+        found = int((logits[valid] > SURE).sum())
+        if found or seen < least:
             tiles.append(tile)
             maps.append(logits)
-        sure += found
-        if number >= least and (sure >= _ENOUGH_PIXELS or number >= most):
+        # A tile on a ragged edge counts for less, down to a floor that bounds the work.
+        sure, seen = sure + found, seen + max(valid.sum() / _SIDE**2, 0.25)
+        if seen >= least and (sure >= _ENOUGH_PIXELS or seen >= most):
             break
     return tiles, maps

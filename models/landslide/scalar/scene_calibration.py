@@ -16,7 +16,7 @@ from .guard import SURE, Predict, Predictions
 from .outcome import Outcome
 
 # docs/adaptation.md says how the limits in this module were chosen.
-LEAST_SURE_PIXELS, _LARGE_SAMPLE = 300, 500_000
+LEAST_SURE_PIXELS, _LARGE_SAMPLE = 300, 300_000
 _FINE_GSD, _COARSE_GSD = 2, 6
 _FILLING_IN = 1.15  # a growth of the flagged area
 
