@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.model_card import AFTER, BEFORE, PAIR_FPN, WEIGHTS_FILE, Collapse, Input, ModelCard, RoofFinder
+from ..core.model_card import AFTER, BEFORE, PAIR_FPN, Collapse, Input, ModelCard, RoofFinder
 from ..models.damage.siamese.network import PairNetwork
 from ..models.damage.siamese.sampler import PairBatch
 from ..models.damage.siamese.training import PairTask, damage_loss, heads_loss
@@ -24,7 +24,6 @@ from .archive import read_pair_tiles
 from .command import recipe_parser
 from .distillation import CREDIT, TEACHER, WIDTH, Student, Teacher
 from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, warm_start
-from .transplanting import TransplantedPairs
 
 CARD = ModelCard(
     name="Aftermap damage 2",
@@ -35,8 +34,8 @@ CARD = ModelCard(
     source_gsds=[0.35, 0.5, 1.0],
     inputs=(Input(BEFORE, optional=True), Input(AFTER)),
     roof_finder=RoofFinder(edge_logit=0.4, least_confidence=0.72, reach=5),
-    logit_offset=0.5,
-    collapse=Collapse(lift=1.5, part_logit=0.0, rubble_logit=0.0),
+    logit_offset=1.0,
+    collapse=Collapse(lift=2.0, part_logit=0.0, rubble_logit=0.8),
     after_only_weight=0.3,
     credits=[
         "xBD: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)",
@@ -46,7 +45,7 @@ CARD = ModelCard(
     ],
     licence="CC BY-NC-SA 4.0: non-commercial use only",
 )
-# Each set's share of the crops. A name that ends in * is several sets. The first lends its ruins to the rest.
+# Each set's share of the crops. A name that ends in * is several sets.
 SHARES = {
     "turkiye-*": 0.19,
     "hurricane-michael": 0.18,
@@ -72,17 +71,15 @@ class Recipe:
     fine_tune: bool = True  # a part of release 0.3.0's weights, which saw xBD's `train` tiles and nothing else
     taught_crops: int | None = 2  # of each batch. The teacher costs more than the student
     distillation: float = 2.0  # the weight of the loss on the teacher's features
-    transplant_steps: int = 2200  # of the second stage
 
 
 _SCHEDULE = Schedule(4800, 8, 160, 1.5e-4, 5e-4)
-_FROM_IMAGENET = Schedule(1800, 32, 256, 6e-4, 2e-3)
 RECIPES = {
     "bundled": Recipe(_SCHEDULE),
-    "without-turkiye": Recipe(replace(_SCHEDULE, steps=1000), ("turkiye-*",), transplant_steps=0),
+    "without-turkiye": Recipe(replace(_SCHEDULE, steps=1000), ("turkiye-*",)),
 } | {
     # These start from ImageNet's weights, and need a GPU.
-    f"without-{event}": Recipe(_FROM_IMAGENET, (event,), fine_tune=False, taught_crops=None, transplant_steps=0)
+    f"without-{event}": Recipe(Schedule(1800, 32, 256, 6e-4, 2e-3), (event,), fine_tune=False, taught_crops=None)
     for event in LEFT_OUT
 }
 
@@ -147,15 +144,8 @@ def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) 
     if recipe.fine_tune:
         warm_start(network, start)
         freeze_slow_layers(network.encoder)
-    groups, first_stage = read_groups(tiles, recipe.left_out), output / "distilled"
-    if not (first_stage / WEIGHTS_FILE).exists():
-        task = DistilledPairs(groups, recipe, Teacher(teacher, device), device)
-        fit_in_folder(ProbedStudent(network).to(device), task, first_stage)
-        save_weights(first_stage, network)
-    warm_start(network.to(device), first_stage)
-    if recipe.transplant_steps:
-        schedule = replace(recipe.schedule, steps=recipe.transplant_steps, seed=1)
-        fit_in_folder(network, TransplantedPairs(groups, groups[0], schedule, device), output)
+    task = DistilledPairs(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
+    fit_in_folder(ProbedStudent(network).to(device), task, output)
     save_weights(output, network)
     replace(CARD, training=asdict(recipe)).write(output)
 

@@ -33,7 +33,8 @@ from .updating import ORIGIN, carried_forward, earlier_result
 SMALLEST_M2 = 10
 ONE_DATE = (
     "Only one image was used, from after the event. It cannot show a building that is gone and left no rubble. "
-    "Flood and roof damage are often missed, and older ruins and building sites can be taken for new damage."
+    "Flood and roof damage are often missed, and so is rubble in a dim image. "
+    "Older ruins and building sites can be taken for new damage."
 )
 # Ground this near a building that the footprints lack is not analysed. It is wide enough to take in the street.
 _UNMAPPED_METRES = 25

@@ -84,13 +84,10 @@ class PairTask(TrainingTask[PairNetwork]):
         self._sampler = PairSampler(groups, device, schedule.seed)
         self.schedule, self.device = schedule, device
 
-    def crops(self, rng: BatchRng) -> PairBatch:
-        return self._sampler.draw(rng, self.schedule.crop)
-
     def draw(self, step: int) -> tuple[PairBatch, PairBatch]:
         """Return the step's crops before and after their photometric changes."""
         rng = BatchRng(self.schedule.seed, step, self.schedule.batch, self.device)
-        plain = compose(self.crops(rng), rng, self.schedule.restyle)
+        plain = compose(self._sampler.draw(rng, self.schedule.crop), rng, self.schedule.restyle)
         return plain, photometric(plain, rng)
 
     def pictures(self, step: int) -> Tensor:
