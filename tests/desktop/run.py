@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..support.scenery import landslide_scene
+from ..support.scenery import landslide_scene, with_cloud
 from ..support.synthetic import placed, write_raster
 from ..support.town import town_pair
 from .session import ROOT, desktop_arguments, run_desktop
@@ -21,7 +21,8 @@ def write_imagery(folder: Path) -> None:
     write_raster(folder / "hills.tif", hills, tiled=True)
     write_raster(folder / "province.tif", np.tile(hills, (5, 5, 1)), tiled=True)  # For a run that can be interrupted.
     town = town_pair(768, seed=1)
-    for name, rgb in (("town_before", town.before), ("town_after", town.after)):
+    later = with_cloud(town.after, puff=300)[0]
+    for name, rgb in (("town_before", town.before), ("town_after", town.after), ("town_next_day", later)):
         write_raster(folder / f"{name}.tif", rgb, placed(0.5))
 
 
@@ -48,6 +49,10 @@ def main() -> None:
         write_imagery(Path(home) / "imagery")
         given = {"zip": arguments.zip.absolute(), "engine": engine, "pictures": pictures}
         noted = run_desktop(arguments.qgis, Path(home), "tests.desktop.steps:first_hour", **given)
+        images = {"hills": "hills", "before": "town_before", "after": "town_after", "later": "town_next_day"}
+        given |= {role: Path(home, "imagery", f"{name}.tif") for role, name in images.items()}
+        given["engine"], second_home = sys.executable, Path(home, "second")
+        run_desktop(arguments.qgis, second_home, "tests.desktop.living_map:living_map", **given)
     check_report(pictures / "5_landslide_report.pdf", f"reviewed 1 of the {noted['landslides']} landslides")
     check_report(pictures / "11_damage_report.pdf", f"of the {noted['buildings']} buildings", "95% interval")
     print(f"The desktop run passed. See the pictures and reports in {pictures}")
