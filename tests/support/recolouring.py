@@ -25,7 +25,7 @@ _LOOKS: dict[str, Look] = {
 NAMES = tuple(_LOOKS)
 # It takes this much to make the bundled model miss landslides.
 SEVERE: dict[str, Look] = {
-    "fog": lambda rgb: 0.08 * rgb + np.array([170, 175, 190], np.float32),
+    "fog": lambda rgb: 0.05 * rgb + np.array([170, 175, 190], np.float32),
     "dusk": lambda rgb: rgb * np.array([0.06, 0.1, 0.2], np.float32) + 6,
 }
 

@@ -108,9 +108,9 @@ def test_extent_and_polygons_limit_the_map(hills, plain, mapped, save_polygons):
 
 def test_blocks_outside_the_area_are_never_read(mapped, tmp_path, monkeypatch):
     image = write_raster(tmp_path / "wide.tif", np.tile(landslide_scene(256)[0], (1, 16, 1)))
-    boxes, read = [], Scene.read
+    boxes, read = [], Scene.read_with_cloud
     monkeypatch.setattr(
-        Scene, "read", lambda scene, grid, box, progress: boxes.append(box) or read(scene, grid, box, progress)
+        Scene, "read_with_cloud", lambda scene, grid, box, *rest: boxes.append(box) or read(scene, grid, box, *rest)
     )
     mapped(image, extent=(480_000, 2_999_900, 480_100, 3_000_000))
     assert [box.left <= 0 for box in boxes] == [True, True]  # Calibration's one tile, and the one block.
@@ -161,7 +161,7 @@ def test_progress_rises_to_100_and_cancel_leaves_nothing(hills, run, tmp_path):
         ({"bands": "1,1,2"}, OptionError, "three different"),
         ({"bands": "4,3,2"}, InputError, "only 3 bands"),
         ({"extent": (0, 0, 10, 10)}, InputError, "does not overlap"),
-        ({"area": "nowhere.gpkg"}, InputError, "missing"),
+        ({"area": "nowhere.gpkg"}, InputError, "does not exist"),
         ({"gsd": 60}, InputError, "too coarse"),
         ({"gsd": 0.001}, InputError, "too little"),
     ],

@@ -1,3 +1,4 @@
+import shutil
 from types import SimpleNamespace
 
 import cv2
@@ -72,4 +73,4 @@ def test_an_extent_and_an_earlier_image_work_on_the_native_grid(hills, mapped, t
     assert 0 < part.shape.area == pytest.approx(whole.shape.intersection(part.analysed).area)
     with rasterio.open(tmp_path / "p.tif") as raster:
         assert raster.read(1, masked=True).count() * (ANCHOR / 2) ** 2 == pytest.approx(part.analysed.area, rel=0.01)
-    assert mapped(image, before=image, **PAPER).count == 0
+    assert mapped(image, before=shutil.copy(image, tmp_path / "old.tif"), **PAPER).count == 0
