@@ -55,7 +55,12 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
     growth = tried.flagged.sum() / start.flagged.sum()
     if may_fill_in and growth >= _FILLING_IN:
         checks = [sure]
-    checks.append(Check("Growth of the flagged area", growth, 0, 5, "its landslides' colours are too common here"))
+    lift = float((tried.logits - start.logits)[start.flagged].mean())
+    common = "its landslides' colours are too common here"
+    checks += [
+        Check("Mean logit added to the flagged pixels", lift, 2, math.inf, common),
+        Check("Growth of the flagged area", growth, 0, 5, common),
+    ]
     if first_failure(checks):
         return card, so_far._replace(checks=checks, rejected=tried)
     done = [*so_far.done, "learnt the colours of its landslides"]

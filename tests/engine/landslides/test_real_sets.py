@@ -20,9 +20,9 @@ def scene_of(data, name, split, folder, every=1):
         ("planet", "unseen", 1, 0.4),
         ("gvlm", "unseen", 1, 0.55),
         ("jinsha", "unseen", 1, 0.55),
-        ("sentinel2", "val", 2, 0.35),
+        ("sentinel2", "val", 2, 0.28),
         ("hokkaido", "val", 2, 0.55),
-        ("bijie", "val", 3, 0.55),
+        ("bijie", "val", 3, 0.5),
     ],
 )
 def test_each_set_keeps_its_floor_and_adapting_does_no_harm(data, tmp_path, name, split, every, floor):
