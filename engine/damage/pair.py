@@ -18,6 +18,7 @@ from ...core.progress import Progress
 from ...models.damage.shift import FARTHEST_SHIFT, is_copy, match_dates, shows_structures
 from ..raster.grid import Box
 from ..raster.ground import apply_affine
+from ..raster.masks.new_white import find_new_white
 from ..raster.scene import Scene
 from ..raster.stack import RasterStack, Reading, StackPixels
 from ..raster.two_dates import check_order, same_image_error
@@ -115,6 +116,8 @@ class Pair(RasterStack):
             shift = self._usual_shift(progress)
         if shift is not None and np.abs(shift - self._offset).max() > 0.5:
             dates[AFTER] = self._read_scene(AFTER, box, progress, shift)
+        if BEFORE in dates and self.scenes[AFTER].masks_cloud and dates[BEFORE].valid.any():
+            dates[AFTER] = _without_puffs(dates[BEFORE], dates[AFTER], self.grid.gsd)
         rasters, valid, _, unseen = self._stacked(dates, box)
         valid &= ~rasterize_box(self._clouds, box)
         if reason:
@@ -157,3 +160,10 @@ class Pair(RasterStack):
                 found = [shift for _, shift in self._sampled(self.overlap, progress) if shift is not None]
                 self._usual.append(np.median(found, axis=0) if len(found) > 1 else None)
             return self._usual[0]
+
+
+def _without_puffs(before: Reading, after: Reading, gsd: float) -> Reading:
+    if (puffs := find_new_white(before.rgb, after.rgb, gsd)) is None:
+        return after
+    puffs &= before.valid & after.valid
+    return Reading(after.rgb, after.valid & ~puffs, puffs if after.cloud is None else after.cloud | puffs)

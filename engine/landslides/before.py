@@ -25,6 +25,7 @@ LEAST_NEW_SHARE = 0.2
 def check_overlap(earlier: RasterStack, stack: RasterStack) -> None:
     check_placed_alike(earlier.scenes[AFTER], stack.scenes[AFTER])
     check_order(earlier.scenes[AFTER], stack.scenes[AFTER])
+    stack.scenes[AFTER].warnings += earlier.scenes[AFTER].warnings
     there = mended_polygons(np.array([stack.grid.footprint]), stack.crs, earlier.crs)
     if not shapely.intersects(there, earlier.grid.footprint).any():
         raise InputError(f"{earlier.name} does not overlap {stack.name}; choose a pre-event image of the same place.")

@@ -18,6 +18,8 @@ CLASSIFIER = RESOURCES / "imagery" / "band_order.safetensors"
 NATURAL, BLUE_FIRST, INFRARED = range(3)
 # A question stops a run, so it is asked only where natural colour is this unlikely.
 MOST_NATURAL = 0.08
+# A stretch takes away part of the tint, and imagery of 16 bits is far more often blue first.
+_MOST_NATURAL_IF_STRETCHED = 0.25
 SIDE = 110  # pixels, to which a picture is thinned
 _TOO_DARK = 60  # at dusk everything is blue
 _FEWEST_PIXELS, _MOST_PIXELS = 2000, 12_000
@@ -71,22 +73,25 @@ def thinned(rgb: np.ndarray, valid: np.ndarray) -> Picture:
     return rgb[::step, ::step], valid[::step, ::step]
 
 
-def _likeliest_order(pictures: Sequence[Picture], most_natural: float = MOST_NATURAL) -> int:
+def _likeliest_order(pictures: Sequence[Picture], most_natural: float) -> int:
     statistics = colour_statistics(pictures)
     chances = None if statistics is None else order_probabilities(statistics)
     return NATURAL if chances is None or chances[NATURAL] > most_natural else int(chances.argmax())
 
 
-def question_band_order(pictures: Sequence[Picture], name: str, bands: Sequence[int]) -> None:
+def question_band_order(
+    pictures: Sequence[Picture], name: str, bands: Sequence[int], is_stretched: bool = False
+) -> None:
     """Raise `InputError` if pictures of bytes, read as these bands, are clearly not in natural colour."""
     small = [thinned(*picture) for picture in pictures]
-    if (order := _likeliest_order(small)) == NATURAL:
+    if (order := _likeliest_order(small, _MOST_NATURAL_IF_STRETCHED if is_stretched else MOST_NATURAL)) == NATURAL:
         return
     is_dark = np.quantile(np.concatenate([rgb[valid] for rgb, valid in small]), 0.98) < _TOO_DARK
     # A blue cast does not become natural colour when the bands are turned round.
     if is_dark or (order == BLUE_FIRST and _likeliest_order([(rgb[..., ::-1], valid) for rgb, valid in small], 0.5)):
         return
-    if found := land_and_glare(pictures):  # Much bright blue water also looks like blue soil.
+    # Much bright blue water also looks like blue soil.
+    if (found := land_and_glare(pictures)) and found[0][..., 0].size < 0.6 * sum(valid.sum() for _, valid in pictures):
         step = 4 if len(found[0]) > 600 else 1
         land = np.concatenate(found[0][:, ::step, ::step])
         if _likeliest_order([(land, np.ones(land.shape[:2], bool))], 0.3) == NATURAL:

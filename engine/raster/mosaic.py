@@ -8,6 +8,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import date
 from typing import NamedTuple
 
@@ -24,12 +25,14 @@ from ...core.deliveries import MOST_COARSER, WIDEST_METRES
 from ...core.errors import InputError
 from .grid import Box
 from .ground import Ground, apply_affine, crs_for_span, reproject
-from .masks.collars import find_collar, has_white_corner
+from .masks.collars import WHITE, find_collar, has_white_corner
 from .reader import FileReader, Reader, Values
 from .stretch import Stretch
 
 # macOS lets a process have 256 files open, and a run can have two mosaics.
 _MOST_OPEN = 80
+# Opening a small tile costs more than reading it, so it is read whole, and the last ones are kept.
+_SMALL_PIXELS, _KEPT_BYTES = 600**2, 160 * 2**20
 
 
 class _Tile(NamedTuple):
@@ -53,6 +56,8 @@ class Mosaic(Reader):
         self.has_overviews = all(reader.has_overviews for reader in readers)
         self._has_white_corner = functools.cache(has_white_corner)
         self._stretches: dict[str, Stretch] = {}
+        sizes = [tile.box.area * (4 if tile.reader.has_bytes else 13) for tile in self._tiles if _is_small(tile)]
+        self._whole = functools.lru_cache(_KEPT_BYTES // max(sizes, default=_KEPT_BYTES))(self._read_whole)
         depths = {reader.dtype for reader in readers}
         if len(depths) > 1:  # Their values cannot be compared, so each depth becomes bytes by itself.
             self._stretches = {depth: Stretch.fit(self._of_depth(depth).sample()) for depth in depths - {"uint8"}}
@@ -104,6 +109,7 @@ class Mosaic(Reader):
         return sorted(file for tile in self._tiles for file in tile.reader.files())
 
     def close(self) -> None:
+        self._whole.cache_clear()
         for tile in self._tiles:
             tile.reader.close()
 
@@ -138,21 +144,42 @@ class Mosaic(Reader):
         return joined
 
     def _read_tile(self, tile: _Tile, box: Box, shape: tuple[int, int], resampling: Resampling) -> Values:
-        reader = tile.reader
-        colours, valid = reader.read(Window.from_slices(*box.within(tile.box)), shape, resampling)
-        if reader.dtype in self._stretches:
-            colours = self._stretches[reader.dtype](colours)
-        if reader.has_bytes:
-            is_white = colours[:: max(1, shape[0] - 1), :: max(1, shape[1] - 1)].min(axis=2).max() > 200
-            is_white = is_white and self._has_white_corner(reader)
+        if _is_small(tile):
+            colours, valid = (each[box.within(tile.box)] for each in self._whole(tile))
+            if shape != box.shape:
+                method = cv2.INTER_NEAREST_EXACT if resampling == Resampling.nearest else cv2.INTER_AREA
+                colours = cv2.resize(colours, shape[::-1], interpolation=method)
+                valid = cv2.resize(valid * np.uint8(255), shape[::-1], interpolation=method) == 255
+        else:
+            colours, valid = self._read_file(tile, box, shape, resampling)
+            self._note_open(tile.reader)
+        stretch = self._stretches.get(tile.reader.dtype)
+        return Values(stretch(colours) if stretch else colours, valid)
+
+    def _read_whole(self, tile: _Tile) -> Values:
+        with closing(tile.reader):
+            return self._read_file(tile, tile.box, tile.box.shape, Resampling.nearest)
+
+    def _read_file(self, tile: _Tile, box: Box, shape: tuple[int, int], resampling: Resampling) -> Values:
+        """Read part of a tile, less any blank margin."""
+        colours, valid = tile.reader.read(Window.from_slices(*box.within(tile.box)), shape, resampling)
+        if tile.reader.has_bytes:
+            corners = colours[:: max(1, shape[0] - 1), :: max(1, shape[1] - 1)]
+            is_white = corners.min(axis=2).max() >= WHITE and self._has_white_corner(tile.reader)
             if (is_white or tile.has_collar_to_lose) and (collar := find_collar(colours, valid, is_white)) is not None:
                 valid &= ~collar
+        return Values(colours, valid)
+
+    def _note_open(self, reader: FileReader) -> None:
         with self._lock:
             self._open[reader] = self._open.pop(reader, None)
             if len(self._open) > _MOST_OPEN:
                 (oldest := next(iter(self._open))).close()
                 del self._open[oldest]
-        return Values(colours, valid)
+
+
+def _is_small(tile: _Tile) -> bool:
+    return tile.box.area <= _SMALL_PIXELS
 
 
 def _outlines(readers: Sequence[FileReader], crs: pyproj.CRS | None, name: str) -> np.ndarray:

@@ -47,7 +47,8 @@ def open_reader(raster: Raster, bands: Sequence[int] | None) -> Reader:
         readers = [_stack(parts[0], siblings) if siblings else FileReader(parts[0], bands)]
     else:
         _refuse_both_sides(parts, raster.path)
-        readers = _open_parts({part.path: part for part in parts}, bands, name)
+        with rasterio.Env():  # One for all the files.
+            readers = _open_parts({part.path: part for part in parts}, bands, name)
     for reader in readers:
         # A folder's name can have the date that its files' names lack.
         folders = Path(reader.path).parts[max(len(Path(raster.path).parts) - 1, 0) : -1][::-1]
@@ -87,10 +88,10 @@ def _stack(part: Raster, files: Sequence[str]) -> FileReader:
 
 def _open_parts(parts: dict[str, Raster], bands: Sequence[int] | None, name: str) -> list[FileReader]:
     """Open the photographs among a delivery's files. Where any is in colour, one-band files are masks or heights."""
-    band_files = list(filter(_is_one_band, parts))
+    band_files = dict.fromkeys(filter(_is_one_band, parts))
     scenes = band_sets(band_files)
     readers = [_stack(parts[files[0]], files) for scene in scenes if (files := colour_files(scene, bands))]
-    others = [file for file in parts if file not in set(band_files) and not (readers and "_TCI" in file)]
+    others = [file for file in parts if file not in band_files and not (readers and "_TCI" in file)]
     refusals: list[NotAPhotograph] = []
     for file in _indexes_for_tiles(others):
         try:

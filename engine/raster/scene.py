@@ -167,7 +167,8 @@ class Scene:
             kind, remedy = ("colour photograph", "colour") if needs_colour else ("photograph", "optical")
             raise InputError(f"{self.name} {reason}, so it is not a {kind}; use {remedy} imagery.")
         if self._reader.order_is_assumed and not self.is_grey:
-            question_band_order([(self._to_bytes(each), valid) for each, valid in self._sample], self.name, self.bands)
+            pictures = [(self._to_bytes(colours), valid) for colours, valid in self._sample]
+            question_band_order(pictures, self.name, self.bands, bool(self.stretch and self.stretch.black.any()))
 
     @cached_property
     def _white_corner(self) -> bool:

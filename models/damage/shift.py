@@ -5,11 +5,11 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-# Metres: how far off two orthophotos usually lie at most, how far they are first sought, and then.
-_NEAR_METRES, LONGEST_SHIFT, FARTHEST_SHIFT = 10.0, 50.0, 200.0
+FARTHEST_SHIFT = 200.0  # in metres
 # In deviations of the other matches. Unrelated tiles reach 5.5, at random places; a far match must do better.
 _NEAR_HEIGHT, _FAR_HEIGHT, _FAR_LEAD = 5.0, 7.0, 1.3
-_COARSE_NEAR_HEIGHT = 4.5
+# A step in pixels, the metres searched, the metres within which a match is near, and the height that it then needs.
+_SEARCHES = ((1, 50, 10, _NEAR_HEIGHT), (2, FARTHEST_SHIFT, 10, _NEAR_HEIGHT), (4, FARTHEST_SHIFT, 16, _NEAR_HEIGHT))
 _LEAST_PIXELS = 48 * 48
 # Streets and roofs give a tenth of a picture at least this contrast. Mud and water, which hide them, do not.
 _BUILT_CONTRAST = 0.125
@@ -35,15 +35,14 @@ def _edges(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def match_dates(before: Picture, after: Picture, gsd: float) -> np.ndarray | None:
     """Return the shift between two dates in pixels, or None if nothing in them matches.
 
-    Where roofs do not match, or lie far off, fields and streets are tried at half size.
+    Where roofs do not match, or lie far off, streets are tried at half size. Then woods and fields are, at a quarter.
     """
-    shift = estimate_shift(*before, *after, round(LONGEST_SHIFT / gsd), _NEAR_METRES / gsd)
-    if shift is None and min(before[1].shape) > 96:
-        first, second = ((cv2.pyrDown(rgb), valid[::2, ::2]) for rgb, valid in (before, after))
-        reach, near_reach = round(FARTHEST_SHIFT / gsd / 2), _NEAR_METRES / gsd / 2
-        shift = estimate_shift(*first, *second, reach, near_reach, _COARSE_NEAR_HEIGHT)
-        return None if shift is None else 2 * shift
-    return shift
+    for step, reach, near_reach, near_height in _SEARCHES:
+        shift = estimate_shift(*before, *after, round(reach / gsd / step), near_reach / gsd / step, near_height)
+        if shift is not None or min(before[1].shape) <= 96:
+            return None if shift is None else step * shift
+        before, after = ((cv2.pyrDown(rgb), valid[::2, ::2]) for rgb, valid in (before, after))
+    return None
 
 
 def estimate_shift(

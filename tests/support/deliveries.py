@@ -53,7 +53,7 @@ def save_sentinel_2(values: np.ndarray, transform: Affine, folder: Path) -> Path
     files |= {f"QI_DATA/MSK_DETFOO_B0{band}.jp2": (other, 2) for band in (2, 3, 4)}
     for name, (pixels, step) in files.items():
         (granule / name).parent.mkdir(parents=True, exist_ok=True)
-        lossless = {"driver": "JP2OpenJPEG", "reversible": "yes", "quality": 100}
+        lossless: dict[str, Any] = {"driver": "JP2OpenJPEG", "reversible": "yes", "quality": 100}
         write_raster(granule / name, pixels[::step, ::step], transform @ Affine.scale(step), **lossless)
     (safe / "MTD_MSIL2A.xml").write_text("<Level-2A_User_Product/>")
     return safe

@@ -12,9 +12,13 @@ from ....core.jobs.common import RESOURCES
 NETWORK = RESOURCES / "imagery" / "clouds.onnx"
 # The network sees a picture at half size, and halves that three times.
 STRIDE = 16
-# A patch is cloud where its logits pass the first level, if so many of its half-size pixels pass the second.
-_EDGE_LOGIT, _SURE_LOGIT, _FEWEST_SURE = 0.0, 3.0, 12
-
+# A patch reaches to the first logit. It needs so many half-size pixels past the second, or if in doubt the third.
+_EDGE_LOGIT, _LIKELY_LOGIT, _SURE_LOGIT, _FEWEST = -0.6, 1.0, 3.3, 6
+# Cloud fades out: at its edge, a step between two pixels is under this share of the whole fall. A scar or a lake ends.
+_SOFT_EDGE = 0.27
+_EVEN_STEP = 2  # in grey levels. A town makes any edge look sharp, but a dark scar is never this even inside.
+# What is this bright, and redder than it is blue by this share, is soil or a muddy river. Brown smoke is darker.
+_SOIL_LEVEL, _SOIL_WARMTH = 160, 0.05
 # In grey levels. No roof is 75 half-size pixels, or 300 m, wide in both directions.
 _WHITE, _SMOOTH, _ROOF_SHADES = 200, 1.0, 25
 _WIDER_THAN_ROOFS = np.ones((75, 75), np.uint8)
@@ -68,13 +72,30 @@ def _wide_white(features: np.ndarray) -> np.ndarray:
 def find_cloud(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Mark the thick cloud and smoke in a picture."""
     logits = cloud_logits(rgb, valid)
-    count, halves = cv2.connectedComponents((logits > _EDGE_LOGIT).view(np.uint8))
-    is_cloud = np.bincount(halves[logits > _SURE_LOGIT], minlength=count) >= _FEWEST_SURE
-    patches = np.asarray(halves, int).repeat(2, 0).repeat(2, 1)[: valid.shape[0], : valid.shape[1]]
-    level = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    for patch in np.flatnonzero(is_cloud):
-        is_cloud[patch] = not _is_roof(patches == patch, level, valid)
-    return is_cloud[patches]
+    logits = logits.repeat(2, 0).repeat(2, 1)[: valid.shape[0], : valid.shape[1]]
+    count, patches = cv2.connectedComponents((logits > _EDGE_LOGIT).view(np.uint8))
+    is_cloud, is_sure = (
+        np.bincount(patches[logits > each], minlength=count) >= 4 * _FEWEST for each in (_LIKELY_LOGIT, _SURE_LOGIT)
+    )
+    if not is_cloud.any():
+        return np.zeros_like(valid)
+    level, inside = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (patches > 0).view(np.uint8)
+    step, fall, rim = (
+        cv2.morphologyEx(each, cv2.MORPH_GRADIENT, np.ones((side, side)))
+        for each, side in ((level, 2), (level, 17), (inside, 5))
+    )
+    sharpness = cv2.dilate(step, np.ones((7, 7))) / (fall + np.float32(5))
+    is_rim = (rim > 0) & (cv2.erode(valid.view(np.uint8), np.ones((17, 17))) > 0)
+    for number in np.flatnonzero(is_cloud):
+        patch = patches == number
+        red, green, blue, _ = cv2.mean(rgb, patch.view(np.uint8))
+        is_soil = green > _SOIL_LEVEL and red - blue > _SOIL_WARMTH * green
+        edge = sharpness[patch & is_rim]
+        is_soft = not len(edge) or np.median(edge) < _SOFT_EDGE
+        is_smoke = green < _SOIL_LEVEL and np.median(step[patch]) <= _EVEN_STEP
+        is_likely = is_sure[number] or is_soft or is_smoke
+        is_cloud[number] = is_likely and not is_soil and not _is_roof(patch, level, valid)
+    return is_cloud[np.asarray(patches, int)]
 
 
 def _is_roof(patch: np.ndarray, level: np.ndarray, valid: np.ndarray) -> bool:

@@ -17,7 +17,7 @@ from .cloud_network import cloud_logits, find_cloud
 CELL = 2.0
 _TILE, _MARGIN = 512, 96  # in cells
 # A tile is searched with its surroundings only if the network suspects cloud in it alone.
-_SUSPECT_LOGIT = 1.0
+_SUSPECT_LOGIT = 0.5
 
 Picture = tuple[np.ndarray, np.ndarray]
 

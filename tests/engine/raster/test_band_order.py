@@ -35,8 +35,12 @@ def test_unnamed_blue_first_bands_are_asked_about_and_either_answer_works(data, 
         seen(image)
     assert (seen(image, bands=(3, 2, 1)).rgb == seen(Raster(str(image), (3, 2, 1))).rgb).all()
     assert (seen(image, bands=(1, 2, 3)).rgb[500:510] == rgb[500:510, :, ::-1]).mean() > 0.95
+
+
+@pytest.mark.parametrize("name", SCENES[:3])  # Mexico's grey roofs have too little colour left after a stretch.
+def test_blue_first_in_16_bits_is_asked_about(data, seen, tmp_path, name):
     with pytest.raises(InputError, match="swapped"):
-        seen(write_raster(tmp_path / "in.tif", as_measured(rgb)[..., ::-1]))
+        seen(write_raster(tmp_path / "in.tif", as_measured(picture(data / name))[..., ::-1]))
 
 
 @pytest.mark.parametrize("name", SCENES)

@@ -130,7 +130,7 @@ def test_of_a_file_with_several_layers_none_is_guessed_to_be_the_footprints(pane
 def test_a_damage_run_tells_what_was_not_analysed_and_hides_the_footprints(panel, scenes, project):
     dates = {"pre": "earlier.tif", "post": "hills.tif"}
     images = [project.addMapLayer(QgsRasterLayer(str(scenes / file), name)) for name, file in dates.items()]
-    houses = drawn(project, "Houses", "", [(box(east, 50, 12),) for east in (50, -10, -11, 5000)])
+    houses = drawn(project, "Houses", "", [(box(*at, 12),) for at in ((50, 50), (-10, 50), (-10, 90), (5000, 50))])
     drop(panel, layers(*images, houses))
     panel.form.run.click()
     row = panel.rows[finish(panel)[0]]
