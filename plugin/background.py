@@ -75,9 +75,8 @@ class AlgorithmRun:
         self._results: dict[str, Any] = {}
         # The task gets to finish its own signal first.
         self._ended = QTimer(singleShot=True, interval=0)
-        self._ended.timeout.connect(
-            lambda: then(self._results, "" if self._results else "".join(self.feedback.errors[:1]))
-        )
+        self._ended.timeout.connect(lambda: self._end(then))
+        self._wanted = True
         if self._task.isCanceled():  # It refused its inputs.
             self._ended.start()
         else:
@@ -88,10 +87,18 @@ class AlgorithmRun:
         self._results = results
         self._ended.start()
 
+    def _end(self, then: Callable[[dict[str, Any], str], None]) -> None:
+        """Close the files that the run opened, which the timer's connection would keep open, and call `then`."""
+        self._ended.timeout.disconnect()
+        del self._algorithm
+        sip.delete(self._context)
+        if self._wanted:
+            then(self._results, "" if self._results else "".join(self.feedback.errors[:1]))
+
     def cancel(self) -> None:
         if not sip.isdeleted(self._task):
             self._task.cancel()
 
     def stop(self) -> None:
-        self._ended.timeout.disconnect()
+        self._wanted = False
         stop_task(self._task)

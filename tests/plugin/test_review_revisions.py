@@ -8,7 +8,7 @@ from aftermap.processing_provider.results.layers import find_analysed_area
 from aftermap.tests.support.drawn_layers import buildings
 from aftermap.tests.support.reviewing import press, review
 from aftermap.tests.support.waiting import wait_until
-from qgis.core import Qgis, QgsRasterLayer, QgsVectorLayer
+from qgis.core import Qgis, QgsApplication, QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt.QtCore import Qt
 
 Key = Qt.Key
@@ -78,6 +78,10 @@ def test_landslides_cannot_be_judged_while_they_are_mapped_again_and_a_cancel_fr
     assert slides.featureCount() == count and not slides.startEditing()
     finish(review_panel, review_panel.controls.cancel)
     assert review_panel.controls.reject.isEnabled() and not slides.readOnly()
+    review_panel.controls.improve.click()
+    review_panel.revisions.stop()  # as when the plugin is unloaded
+    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    assert not slides.readOnly()
 
 
 def test_an_update_keeps_verdicts_and_what_cloud_now_hides(review_panel, slides, project, scenes, qgis_iface):
