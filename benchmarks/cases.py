@@ -38,6 +38,7 @@ def labelled_cases(data: Data, name: str, scratch: Path) -> list[Case]:
 def run_mapping(image: Path, **options: Any) -> tuple[shapely.Geometry, dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         output = f"{scratch}/result.gpkg"
+        options = {"bands": "1,2,3"} | options  # About one small picture in 200 is asked about them.
         result = map_landslides(MapOptions(input=str(image), output=output, **options), Progress())  # type: ignore[arg-type]
         return shapely.union_all(read_layer(output, "landslides").geometries), result
 

@@ -45,6 +45,7 @@ def run_damage(job: str, pre: Path | None, post: Path, footprints: Layer | None 
         output = f"{folder}/result.gpkg"
         if footprints:
             options["footprints"] = save_footprints(footprints, Path(folder) / "footprints.gpkg")
+        options = {"bands": "1,2,3", "before_bands": "1,2,3"} | options  # A tile under blue smoke is asked about them.
         run_job(JOBS[job], JOBS[job].options(**{"pre": pre, "post": post, "output": output, **options}), Progress())
         result = read_layer(output, "buildings")
     return result.take(result.fields[ORIGIN] == FOOTPRINT) if footprints else result
