@@ -19,6 +19,7 @@ from qgis.core import (
 ALGORITHM = "aftermap:map_landslides"
 FIELDS = ["area_m2", "perim_m", "confidence", "det_method", "reviewed"]
 FIELDS += ["aft_id", "image_date", "reviewer", "rev_time", "rev_note", "aft_queue"]
+FIELDS += ["lon", "lat", "length_m", "width_m", "at_edge", "ls_type"]
 
 
 def run(image, **parameters):
