@@ -61,8 +61,8 @@ def test_three_equal_bands_are_refused(saved):
 
 
 def test_qgis_opens_a_geopackage_whose_writer_was_killed(scenes, tmp_path):
-    path = tmp_path / "project.gpkg"
-    earlier = run(scenes / "hills.tif", OUTPUT=str(path), MIN_AREA=2500)
+    path, whole = tmp_path / "project.gpkg", run(scenes / "hills.tif")
+    earlier = run(scenes / "hills.tif", OUTPUT=str(path), MIN_AREA=whole["LANDSLIDE_M2"] / whole["COUNT"])
     script = Path(__file__).parents[1] / "support" / "run_with_mishap.py"
     command = [os.environ["AFTERMAP_PYTHON"], "-I", script, "SIGKILL", "transaction"]
     variables = {"TMPDIR": str(tmp_path), "AFTERMAP_CACHE": os.environ["AFTERMAP_CACHE"]}
