@@ -70,9 +70,8 @@ def test_validation_is_one_end_of_the_ground_on_every_date(hills, save_polygons,
     rgb[..., 2] = np.linspace(10, 250, rgb.shape[1])
     dates = [write_raster(tmp_path / f"{date}.tif", rgb) for date in range(2)]
     scars, area = (shapely.box(479_000, 3_000_000 - depth, 490_000, 3_000_000) for depth in (50, 150))
-    options = TrainOptions(
-        images=dates, landslides=save_polygons("s.gpkg", [scars]), area=save_polygons("a.gpkg", [area]), output="unused"
-    )
+    layers = {"landslides": save_polygons("s.gpkg", [scars]), "area": save_polygons("a.gpkg", [area])}
+    options = TrainOptions(images=dates, **layers, bands=(1, 2, 3), output="unused")  # Its blue is not natural.
     data = read_training_set(options, 0.8, Progress())
     assert max(tile.rgb[..., 2].max() for tile in data.train) <= min(tile.rgb[..., 2].min() for tile in data.validation)
     assert [set(np.unique(data.train[0].labels[row])) for row in (10, 100, 250)] == [{1}, {0}, {2}]
