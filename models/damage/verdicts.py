@@ -22,7 +22,7 @@ _NEAR_METRES, _FAR_METRES = 75.0, 400.0
 _MOST_VERDICTS, _MOST_TO_CHOOSE = 1000, 150
 _CHUNK = 8192
 # To overturn the network on one building takes this much certainty that it is wrong.
-_SURE = 0.6
+_SURE = 0.55
 # And to do so at all takes a lead of this many standard deviations on the held-out verdicts.
 _LEAD = 2.0
 _REACH, _MARGIN = 1.5, 1.0  # in the verdicts' own spacing, and in logits
