@@ -167,7 +167,9 @@ class Benchmark:
     def _event(self, event: str, name: str) -> Path:
         """Return an event's tiles, graded with their true outlines and merged."""
         pairs = [each for each in Data(self.root, self.split).xbd_pairs() if each.event == event and len(each.kinds)]
-        settings = {"add_missing": False, "model": self.model} | ({"finder": "none"} if name == UBDD else {})
+        settings = {"add_missing": False, "model": self.model, "bands": "1,2,3", "before_bands": "1,2,3"} | (
+            {"finder": "none"} if name == UBDD else {}
+        )
 
         def tiles() -> dict[str, Any]:
             outputs = []
