@@ -11,14 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.model_card import LIGHT_FPN, ModelCard
+from ..core.model_card import LIGHT_FPN, WEIGHTS_FILE, ModelCard
 from ..models.damage import tiles as pair_tiles
+from ..models.landslide.augment import paint_snow
 from ..models.landslide.network import Segmenter, save_segmenter
 from ..models.landslide.scoring import segmentation_loss
 from ..models.landslide.tiles import Label, Tile, TileGroup
 from ..models.landslide.training import Batches
 from ..models.runtime.devices import pick_device
+from ..models.training.batch_rng import BatchRng
 from ..models.training.loop import Schedule
+from ..models.weights import save_weights
 from .archive import read_landslide_tiles, read_pair_tiles
 from .command import recipe_parser
 from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, joined, parted, warm_start
@@ -72,6 +75,7 @@ class Recipe:
 
 
 _SCHEDULE = Schedule(5400, _JOINED**2, 192, 1.2e-4, 4e-4, miss_cost=1.5)
+_WITH_SNOW = replace(_SCHEDULE, steps=700, encoder_rate=3e-5, head_rate=1e-4, seed=2)  # a last, short stage
 RECIPES = {
     "bundled": Recipe(_SCHEDULE),
     # Settings are chosen on the sets that this one has not seen.
@@ -80,10 +84,12 @@ RECIPES = {
 
 
 class JoinedBatches(Batches):
-    frozen_norms = True
+    frozen_norms, snows = True, False
 
     def loss(self, network: Segmenter, step: int) -> Tensor:
-        rgb, labels = self.draw(step)[1]
+        rgb, labels = batch = self.draw(step)[1]
+        if self.snows:
+            rgb, labels = paint_snow(batch, BatchRng(self.schedule.seed + 1, step, len(rgb), self.device))
         with in_bfloat16(self.device):
             logits = parted(network(joined(rgb, _JOINED)), _JOINED)
         return segmentation_loss(logits, labels, self.schedule.miss_cost)
@@ -119,6 +125,12 @@ def train(recipe: Recipe, tiles: Path, output: Path, start: Path) -> None:
     warm_start(network, start)
     freeze_slow_layers(network.body.encoder)
     task = JoinedBatches(read_groups(tiles, recipe.left_out), CARD.anchors, recipe.schedule, device)
+    first_stage = output / "without-snow"
+    if not (first_stage / WEIGHTS_FILE).exists():
+        fit_in_folder(network, task, first_stage)
+        save_weights(first_stage, network)
+    warm_start(network, first_stage)
+    task.schedule, task.snows = _WITH_SNOW, True
     fit_in_folder(network, task, output)
     network.logit_offset = recipe.logit_offset
     save_segmenter(output, replace(CARD, training=asdict(recipe)), network)

@@ -119,6 +119,20 @@ def _other_weather(batch: Batch, rng: BatchRng) -> Batch:
     return Batch(torch.lerp(rgb, cloud_colour, cloud), batch.labels.masked_fill(hidden, Label.BACKGROUND))
 
 
+def paint_snow(batch: Batch, rng: BatchRng) -> Batch:
+    """Lay snow on open ground, under a winter sun. A white clearing in a forest otherwise passes for a scar."""
+    size, scars = batch.rgb.shape[-1], batch.labels == Label.LANDSLIDE
+    clearings = (scars | (batch.rolled(2).labels == Label.LANDSLIDE)).float()
+    fields = ((rng.field(size, (2, 4, 8, 32)) - rng.uniform(0, 1.5)) * 8).clamp(0, 1)
+    cover = torch.maximum((2 * soften(clearings)).clamp(max=1), fields)
+    blue = torch.tensor([-1.0, 0, 1], device=rng.device).view(1, 3, 1, 1)
+    relief = (grey(batch.rgb) + 0.2) ** rng.uniform(0, 0.15) * (rng.field(size, (4, 8)) * 0.03).exp()
+    snow = rng.uniform(0.8, 1.02) * relief * (1 + blue * rng.uniform(-0.015, 0.04))
+    woods = torch.lerp(batch.rgb, grey(batch.rgb), rng.uniform(0.2, 1)) * (1 + blue * rng.uniform(0, 0.35))
+    rgb = torch.lerp(woods * rng.factor(0.6, 1.1), snow, cover).clamp(0, 1)
+    return batch.where(rng.happens(0.08), black_out_nodata(rgb, batch.labels.masked_fill(scars, Label.BACKGROUND)))
+
+
 def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
     return Batch(rgb.masked_fill(labels == Label.NODATA, 0), labels)
 
