@@ -40,7 +40,7 @@ def save_result(
     path: Path,
     product: Product,
     shapes: Sequence[shapely.Geometry],
-    scores: Sequence[float],
+    scores: Sequence[float] | np.ndarray,
     analysed: shapely.Geometry,
     day: str | None = None,
     features: np.ndarray | None = None,

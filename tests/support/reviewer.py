@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import numpy as np
+import pandas
 import shapely
 
 from ...core.products import BUILDINGS, LANDSLIDES
@@ -25,7 +26,7 @@ def in_order(result: MapResult, order: str, seed: int = 0) -> np.ndarray:
     rng, scores = np.random.default_rng(seed), result.layer.fields[result.product.score_field]
     places = centres_in_metres(result.layer)
     keys = {
-        "default": result.layer.fields[QUEUE].to_numpy(float, na_value=np.inf),
+        "default": pandas.Series(result.layer.fields[QUEUE]).to_numpy(float, na_value=np.inf),
         "random": rng.random(len(result)),
         "least sure": np.abs(scores - result.record.threshold),
         "worst first": -scores,
