@@ -58,6 +58,7 @@ def test_a_queue_goes_on_after_a_failure_and_a_cancel(panel, scenes, project, tm
     names = ("big.tif", "bgrn.tif", "hills.tif", "hills.tif", "hills.tif")
     images = [project.addMapLayer(QgsRasterLayer(str(scenes / name), f"<b>{n}")) for n, name in enumerate(names)]
     assert drop(panel, layers(*images)).dropAction() == Qt.DropAction.CopyAction
+    panel.form.apart.setChecked(True)  # One run for each, and not a mosaic.
     panel.form.run.click()
     running, _, waiting, _, _ = panel.rows.values()
     waiting.cancel.click()
