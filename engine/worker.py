@@ -52,7 +52,7 @@ class Worker:
                 self._cancel.set()
         # QGIS is gone, and cannot clean up after itself.
         self._cancel.set()
-        self._busy.acquire(timeout=1)
+        self._busy.acquire(timeout=5)  # Windows cannot delete the files that a job still has open.
         PLACING.acquire(timeout=60)
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
