@@ -13,10 +13,12 @@ import pytest
 import shapely
 from aftermap.core.errors import OutputError
 from aftermap.core.jobs import JOBS
+from aftermap.core.jobs.landslides import MapOptions
 from aftermap.core.outputs.rule import RECORD_FILE
 from aftermap.core.progress import Progress
 from aftermap.engine.cli import build_parser
 from aftermap.engine.dispatch import apply_settings
+from aftermap.engine.landslides.mapping import map_landslides
 from aftermap.engine.output.outputs import Result, new_model_folder, plan_outputs, write_results
 from aftermap.engine.vector.layers import Layer, read_layer
 from aftermap.tests.support.synthetic import UTM
@@ -321,6 +323,7 @@ def test_an_output_that_is_open_is_found_before_anything_is_replaced(hills, run,
     assert snapshot(tmp_path) == before
     with ExitStack() as stack, pytest.raises(OutputError, match=f"{name} was edited, reviewed or opened"):
         opens = Progress(lambda percent: percent == 98 and stack.enter_context((tmp_path / name).open("rb")))
-        run("map_landslides", opens, input=hills.path, threshold=0.6, **outputs)
+        # Not through `run`, which would take this open file for the job's.
+        map_landslides(MapOptions(input=hills.path, threshold=0.6, **outputs), opens)
     assert snapshot(tmp_path).items() > before.items()
     assert (tmp_path / "out_new" / "p.tif").exists()
