@@ -96,7 +96,7 @@ class Delivery:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """The chosen features' places from worst to best, from 1. A feature has one number in every export."""
+        """Number the chosen features from 1, the worst first. A feature has one number in every export."""
         survey = self.summary.survey
         return np.flatnonzero(survey.flagged[survey.worst_first] | (not self.only_hit)) + 1
 
@@ -117,7 +117,7 @@ class Delivery:
 
     @cached_property
     def kinds(self) -> np.ndarray:
-        """Each feature's grade, or else the product's noun."""
+        """Return each feature's grade, or else the product's noun."""
         survey = self.summary.survey
         names = [each.name for each in survey.grades] or [survey.product.wording.singular]
         return np.array(names, object)[survey.grade_numbers[self.rows]]
@@ -156,7 +156,7 @@ class Delivery:
 
     @cached_property
     def brief_columns(self) -> list[Column]:
-        """Aftermap's own columns, and the user's `name`. Other fields, such as an owner, are not for a public map."""
+        """Return Aftermap's own columns and the user's `name`. Others, such as an owner, are not for a public map."""
         return [each for each in self.columns if each.tag or each.heading.lower() == "name"]
 
     def names(self) -> list[str]:

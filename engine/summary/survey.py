@@ -85,7 +85,7 @@ class Survey:
 
     @cached_property
     def outline(self) -> shapely.Geometry:
-        """The analysed area with its gaps filled in."""
+        """Return the analysed area with its gaps filled in."""
         rings = shapely.get_exterior_ring(shapely.get_parts(self.analysed))
         return shapely.disjoint_subset_union_all(shapely.polygons(rings))
 
@@ -103,7 +103,7 @@ class Survey:
 
     @cached_property
     def grade_numbers(self) -> np.ndarray:
-        """Each feature's place in `grades`, or 0 if the product has none."""
+        """Return each feature's place in `grades`, or 0 if the product has none."""
         if not self.grades:
             return np.zeros(len(self), int)
         codes, texts = pandas.factorize(self.result.layer.fields[self.product.grade_field], use_na_sentinel=False)
@@ -129,7 +129,7 @@ class Survey:
 
     @cached_property
     def worst_first(self) -> np.ndarray:
-        """The rows by size, or else by grade, and within a grade the reviewed first, then by size times score."""
+        """Order the rows by size, or else by grade. Within a grade: the reviewed first, then by size times score."""
         if not self.grades:
             return np.argsort(-self.areas, kind="stable")
         fields = self.result.layer.fields

@@ -24,7 +24,7 @@ _ops = openvino.opset13
 
 
 def trial_pictures(card: ModelCard, count: int = 12, size: int = 256) -> np.ndarray:
-    """Generated ground with bright patches. No imagery may ship with it."""
+    """Return generated ground with bright patches. No imagery may ship with the plugin."""
     rng = BatchRng(0, 0, count, torch.device("cpu"))
     relief = rng.field(size, (4, 8, 16, 32, 64, 128)) * rng.factor(0.05, 0.2)
     patches = (rng.field(size, (8, 16, 32)) > 0.7) * rng.uniform(0, 0.5)
@@ -45,7 +45,7 @@ def _run(graph: Any, pictures: np.ndarray) -> list[np.ndarray]:
 
 
 def quantised(graph: Any, pictures: np.ndarray) -> Any:
-    """A copy in integers, or the graph itself where the copy answers too differently."""
+    """Return an int8 copy of the graph, or the graph itself where the copy answers too differently."""
     copy = graph.clone()
     layers = [each for each in copy.get_ordered_ops() if each.get_type_name() in ("Convolution", "GroupConvolution")]
     layers = [layer for layer in layers if layer.input_value(1).get_node().get_type_name() == "Constant"]
