@@ -121,10 +121,11 @@ def test_what_the_user_set_on_the_layer_is_honoured(scenes, expected, project):
 
 def test_a_nodata_value_that_the_user_set_is_honoured(scenes, expected, project):
     layer = project.addMapLayer(QgsRasterLayer(str(scenes / "half_grey.tif")))
-    assert run(layer)["ANALYSED_M2"] == expected["ANALYSED_M2"]
+    # Plain grey would be left out as cloud.
+    assert run(layer, MASK_CLOUD=False)["ANALYSED_M2"] == expected["ANALYSED_M2"]
     for band in (1, 2, 3):
         layer.dataProvider().setUserNoDataValue(band, [QgsRasterRange(77, 77)])
-    assert run(layer)["ANALYSED_M2"] == pytest.approx(expected["ANALYSED_M2"] / 2, rel=0.01)
+    assert run(layer, MASK_CLOUD=False)["ANALYSED_M2"] == pytest.approx(expected["ANALYSED_M2"] / 2, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -186,9 +186,7 @@ def test_text_in_a_csv_is_never_a_formula(image, project, tmp_path):
     names = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", "-1", "a=b", ""]
     rows = [(box(20 * row + 20, 100, 10), name) for row, name in enumerate(names)]
     houses = drawn(project, "houses", "@name:string", rows)
-    after = str(tmp_path / "after.tif")
-    gdal.Translate(after, image, scaleParams=[[0, 255, 9, 240]])
-    parameters = {"PRE": image, "POST": after, "FOOTPRINTS": houses, "OUTPUT": str(tmp_path / "out.csv")}
+    parameters = {"POST": image, "FOOTPRINTS": houses, "ADD_MISSING": False, "OUTPUT": str(tmp_path / "out.csv")}
     processing.run("aftermap:assess_damage", parameters)
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
         assert [row["'@name"] for row in csv.DictReader(file)] == [f"'{name}" for name in names[:5]] + names[5:]

@@ -109,14 +109,13 @@ def test_a_house_under_a_small_crisp_cloud_is_not_called_destroyed(town, assess,
 
 def test_awkward_footprints_each_keep_a_row(town, assess, save_layer):
     ruin, house = town.houses[town.ruined][0], town.houses[~town.ruined][0]
-    a, b, c, d = ruin.exterior.coords[:4]
+    a, b, c, d = town.houses[town.ruined][1].exterior.coords[:4]
     given = {
         "Destroyed": [
             ruin,
-            ruin,
             shapely.Polygon([a, c, b, d]),
             ruin.centroid.buffer(0.1),
-            shapely.MultiPolygon(list(town.houses[town.ruined][:2])),
+            shapely.MultiPolygon(list(town.houses[town.ruined][2:4])),
         ],
         "No visible damage": [house],
         "Not Analysed": [None, shapely.Polygon()],

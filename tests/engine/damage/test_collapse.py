@@ -41,8 +41,9 @@ def test_real_ruins_are_not_averaged_away_and_large_intact_buildings_stay_unflag
     pair, shapes = pairs[mixed], pairs[mixed].buildings.geometries
     ruins, intact = (shapes[grades[mixed] == name] for name in ("destroyed", "no-damage"))
     merged = [shapely.union_all([ruin, *intact[:8]]) for ruin in ruins[np.argsort(-shapely.area(ruins))[:10]]]
-    outlines = pair.buildings._replace(geometries=np.array([shapely.union_all(intact[:8]), *merged]))
-    flags = is_flagged(run_damage("assess_damage", pair.pre, pair.post, outlines))
+    # One run for each, since outlines that overlap so much would count as one building.
+    layers = (pair.buildings._replace(geometries=np.array([each])) for each in [shapely.union_all(intact[:8]), *merged])
+    flags = np.concatenate([is_flagged(run_damage("assess_damage", pair.pre, pair.post, each)) for each in layers])
     assert not flags[0]
     assert flags[1:].mean() >= 0.7
 
