@@ -18,7 +18,7 @@ from .outcome import Outcome
 # docs/adaptation.md says how the limits in this module were chosen.
 LEAST_SURE_PIXELS, _LARGE_SAMPLE = 300, 300_000
 _FINE_GSD, _COARSE_GSD = 2, 6
-_FILLING_IN = 1.15  # a growth of the flagged area
+_FILLING_IN = 1.3  # a growth of the flagged area
 
 
 def try_colour_correction(
@@ -72,7 +72,7 @@ def _signs_of_doubt(start: Predictions, gsd: float) -> list[Check]:
 
     A colour model widens each scar by about a pixel, which costs most at a coarse anchor. Small samples swing.
     """
-    least = 2.0 if gsd > _COARSE_GSD else 0.45 if start.logits.size >= _LARGE_SAMPLE else 1.1
+    least = 2.0 if gsd > _COARSE_GSD else 0.55 if start.logits.size >= _LARGE_SAMPLE else 1.1
     return [
         Check("Agreement between two views (IoU)", start.tta_iou, 0, 0.8, "it is already steady on this imagery"),
         Check("Near misses for each flagged pixel", start.near_misses, least, math.inf, "it seems to miss little here"),

@@ -21,7 +21,7 @@ def enlarged(rgb, factor=10, way=cv2.INTER_CUBIC):
 
 
 def check(image):
-    with open_scene(Raster(str(image)), needs_colour=False) as scene:
+    with open_scene(Raster(str(image)), (1, 2, 3), needs_colour=False) as scene:
         pair = Pair(None, scene, 0.5)
         check_sharpness(pair, pair.overlap, Progress())
 
