@@ -18,7 +18,7 @@ from .outcome import Outcome
 # docs/adaptation.md says how the limits in this module were chosen.
 LEAST_SURE_PIXELS, _LARGE_SAMPLE = 300, 300_000
 _FINE_GSD, _COARSE_GSD = 2, 6
-_FILLING_IN = 1.3  # a growth of the flagged area
+_FILLING_GROWTH, _FILLING_LIFT = 1.15, 3.5
 
 
 def try_colour_correction(
@@ -53,9 +53,9 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
     model = fit_colour_model(pictures, start.maps)
     tried = start.with_maps([add_colour_logits(logits.copy(), rgb, model) for rgb, logits in zip(pictures, start.maps)])
     growth = tried.flagged.sum() / start.flagged.sum()
-    if may_fill_in and growth >= _FILLING_IN:
-        checks = [sure]
     lift = float((tried.logits - start.logits)[start.flagged].mean())
+    if may_fill_in and growth >= _FILLING_GROWTH and lift >= _FILLING_LIFT:
+        checks = [sure]
     common = "its landslides' colours are too common here"
     checks += [
         Check("Mean logit added to the flagged pixels", lift, 2, math.inf, common),
