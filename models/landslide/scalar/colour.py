@@ -43,12 +43,17 @@ def correct_colours(rgb: np.ndarray, correction: list[float]) -> np.ndarray:
 
 
 def _features(rgb: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return _LOGS[cv2.GaussianBlur(rgb, (3, 3), 0)[chosen]] @ _AXES
+    """Return log brightness and two log band ratios, in a row for each chosen pixel."""
+    pixels = cv2.GaussianBlur(rgb, (3, 3), 0).reshape(-1, 3).compress(chosen.ravel(), axis=0)
+    return _LOGS.take(pixels) @ _AXES
 
 
 def _cells(features: np.ndarray, low: Sequence[float], high: Sequence[float]) -> np.ndarray:
-    places = (features - np.array(low, np.float32)) * (ColourModel.LEVELS / np.subtract(high, low, dtype=np.float32))
-    return np.ravel_multi_index(tuple(places.astype(int).T), (ColourModel.LEVELS,) * 3, mode="clip")
+    """Return each row's place in a colour model's table. One axis at a time is several times faster in NumPy."""
+    cells, size = np.zeros(len(features), np.int16), ColourModel.LEVELS
+    for values, start, end in zip(features.T, low, high):
+        cells = cells * size + ((values - start) * (size / (end - start))).clip(0, size - 1).astype(np.int16)
+    return cells
 
 
 def fit_colour_model(pictures: Sequence[np.ndarray], maps: Sequence[np.ndarray]) -> ColourModel:
@@ -72,5 +77,5 @@ def add_colour_logits(logits: np.ndarray, rgb: np.ndarray, model: ColourModel | 
     """Add a colour model's logits to the network's, in place, wherever they could change the map."""
     if model:
         table, open_to_it = np.frombuffer(bytes.fromhex(model.table), np.int8), logits > -_MOST_LOGIT - 2
-        logits[open_to_it] += table[_cells(_features(rgb, open_to_it), model.low, model.high)] / np.float32(_STEPS)
+        logits[open_to_it] += table.take(_cells(_features(rgb, open_to_it), model.low, model.high)) / np.float32(_STEPS)
     return logits
