@@ -20,7 +20,7 @@ from ...models.landslide.scalar.chips import load_chips
 from ...models.landslide.scalar.colour import correct_colours
 from ...models.landslide.scalar.guard import Predict, Predictions
 from ...models.landslide.scalar.outcome import Outcome
-from ...models.landslide.scalar.scene_calibration import try_colour_correction
+from ...models.landslide.scalar.scene_calibration import try_colour_correction, try_colour_model
 from ...models.landslide.scalar.self_training import PRESETS, AdaptationData, Preset
 from ...models.landslide.scoring import tile_logits
 from ...models.landslide.tiles import Label, Tile, holds
@@ -55,6 +55,8 @@ def self_train_model(
 
     if guard:
         card, so_far = try_colour_correction(card, predictor, pool)
+        # What rules out a colour model, such as bare ground of the flagged colour, rules out self-training too.
+        so_far = so_far._replace(checks=[each for each in try_colour_model(card, so_far)[1].checks if not each.passed])
     else:
         so_far = Outcome([], [], pool, before := Predictions.of(predictor(card), pool), before)
     tiles = [replace(tile, rgb=correct_colours(tile.rgb, card.colour_correction)) for tile in tiles]

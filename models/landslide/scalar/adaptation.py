@@ -27,7 +27,8 @@ def adapt(
     """Self-train `network` in place. The caller keeps it only if the outcome has one more step done."""
     start = so_far.after
     counts = histogram(start.logits)
-    epochs, checks = [Epoch(counts, Retention(otsu_threshold(counts)))], checks_before(start, data.target)
+    epochs = [Epoch(counts, Retention(otsu_threshold(counts)))]
+    checks = checks_before(start, data.target) + so_far.checks
     if guard and first_failure(checks):
         return so_far._replace(checks=checks, epochs=epochs)
     if method == "otsu":

@@ -33,7 +33,7 @@ class Predictions:
 
     @classmethod
     def of(cls, predict: Predict, tiles: Sequence[Tile], known: Sequence[np.ndarray] = ()) -> Predictions:
-        """`known` are the tiles' logits, if the caller has them."""
+        """Run both views of each tile. `known` are the tiles' logits, if the caller has them."""
         maps, turned = [], []
         for tile, logits in zip(tiles, known or (predict(tile.rgb) for tile in tiles)):
             valid = tile.labels != Label.NODATA

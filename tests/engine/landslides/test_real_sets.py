@@ -55,6 +55,7 @@ def test_calibration_finds_the_few_landslides_of_a_large_quiet_scene(data, tmp_p
     assert adapted.flagged - adapted.both < 0.003 * adapted.pixels
 
 
-def test_deserts_rivers_and_fields_are_not_landslides(data, tmp_path):
+@pytest.mark.parametrize("method", ["auto", "loc"])
+def test_deserts_rivers_and_fields_are_not_landslides(data, tmp_path, method):
     scene = save_tile(mosaic(Data(data, "val").ground_tiles()[::3]), tmp_path / "ground.tif")
-    assert score_scene(scene).share_flagged < 0.01
+    assert score_scene(scene, method=method).share_flagged < 0.01
