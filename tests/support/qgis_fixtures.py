@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -200,3 +201,15 @@ def use_proxy():
     for name in ("GDAL_HTTP_PROXY", "GDAL_HTTP_PROXYUSERPWD"):  # QGIS sets these, and never clears them.
         gdal.SetConfigOption(name, None)
     QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_sessionfinish(session):
+    """Leave with the tests' own status, once it is reported.
+
+    QGIS has exited by then, and Python's clean-up of the Qt objects that pytest still holds can crash.
+    """
+    yield
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(session.exitstatus)
