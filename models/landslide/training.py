@@ -46,9 +46,7 @@ class Batches(TrainingTask[Segmenter]):
         return self.draw(step)[1].rgb
 
     def loss(self, network: Segmenter, step: int) -> Tensor:
-        return self.batch_loss(network, self.draw(step)[1], step)
-
-    def batch_loss(self, network: Segmenter, batch: Batch, step: int) -> Tensor:
+        batch = self.draw(step)[1]
         rng = BatchRng(self.schedule.seed + 1, step, self.schedule.batch, self.device)
         with mixed_styles(network, rng) if self.schedule.restyle else nullcontext():
             return segmentation_loss(network(batch.rgb), batch.labels, self.schedule.miss_cost)
