@@ -23,10 +23,10 @@ from ..models.weights import save_weights
 from .archive import read_pair_tiles
 from .command import recipe_parser
 from .distillation import CREDIT, TEACHER, WIDTH, Student, Teacher
-from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, warm_start
+from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, joined, parted, warm_start
 
 CARD = ModelCard(
-    name="Aftermap damage 2",
+    name="Aftermap damage 3",
     task="damage",
     architecture=PAIR_FPN,
     encoder="efficientnet_lite0.ra_in1k",
@@ -47,12 +47,12 @@ CARD = ModelCard(
 )
 # Each set's share of the crops. A name that ends in * is several sets.
 SHARES = {
-    "turkiye-*": 0.19,
-    "hurricane-michael": 0.18,
-    "hurricane-harvey": 0.15,
-    "santa-rosa-wildfire": 0.09,
-    "mexico-earthquake": 0.10,
-    "drone-*": 0.09,
+    "turkiye-*": 0.21,
+    "hurricane-michael": 0.19,
+    "hurricane-harvey": 0.11,
+    "santa-rosa-wildfire": 0.06,
+    "mexico-earthquake": 0.08,
+    "drone-*": 0.15,
     "palu-tsunami": 0.07,
     "hurricane-florence": 0.04,
     "unchanged": 0.035,
@@ -62,6 +62,7 @@ SHARES = {
 }
 LEFT_OUT = ("hurricane-harvey", "hurricane-michael", "santa-rosa-wildfire")
 _PROBE_WARM_UP = 200
+_JOINED = 3  # crops each way, in one picture. Pictures come in pairs: one for each date that roofs are found on
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,15 @@ class Recipe:
     distillation: float = 2.0  # the weight of the loss on the teacher's features
 
 
-_SCHEDULE = Schedule(4800, 8, 160, 1.5e-4, 5e-4)
+_SCHEDULE = Schedule(4000, 2 * _JOINED**2, 128, 1.5e-4, 5e-4, seed=1)
 RECIPES = {
     "bundled": Recipe(_SCHEDULE),
     "without-turkiye": Recipe(replace(_SCHEDULE, steps=1000), ("turkiye-*",)),
 } | {
     # These start from ImageNet's weights, and need a GPU.
-    f"without-{event}": Recipe(Schedule(1800, 32, 256, 6e-4, 2e-3), (event,), fine_tune=False, taught_crops=None)
+    f"without-{event}": Recipe(
+        Schedule(1800, 4 * _JOINED**2, 256, 6e-4, 2e-3), (event,), fine_tune=False, taught_crops=None
+    )
     for event in LEFT_OUT
 }
 
@@ -90,6 +93,11 @@ class ProbedStudent(Student):
     def __init__(self, network: PairNetwork) -> None:
         super().__init__(network, network.grader.head.in_channels)
         self.probe = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(WIDTH, 32, 1), nn.GELU(), nn.Conv2d(32, 2, 3, 1, 1))
+
+
+def _by_crop(heads: Any) -> Any:
+    """Return the heads' answers on joined pictures, cut up into the crops again."""
+    return parted(heads, _JOINED) if isinstance(heads, Tensor) else type(heads)(*map(_by_crop, heads))
 
 
 class DistilledPairs(PairTask):
@@ -106,7 +114,10 @@ class DistilledPairs(PairTask):
         for new_part in (student.network.grader, student.probe):
             new_part.train()  # Its norms have no statistics to freeze.
         with in_bfloat16(self.device):
-            heads, taught = student.network.heads(changed.pair), self._teacher(plain.after, 8)
+            heads, taught = (
+                _by_crop(student.network.heads(joined(changed.pair, _JOINED))),
+                self._teacher(plain.after, 8),
+            )
             guessed = student.probe(taught)
             mimicry = student.feature_loss(heads.after_only.features[some], taught, plain.kinds != Kind.NODATA)
         loss = heads_loss(heads, changed) + damage_loss(guessed, plain.kinds, plain.numbers) + self._weight * mimicry

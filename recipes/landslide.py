@@ -5,29 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.model_card import LIGHT_FPN, WEIGHTS_FILE, ModelCard
+from ..core.model_card import LIGHT_FPN, ModelCard
 from ..models.damage import tiles as pair_tiles
 from ..models.landslide.augment import paint_snow
 from ..models.landslide.network import Segmenter, save_segmenter
+from ..models.landslide.sampler import Batch
 from ..models.landslide.scoring import segmentation_loss
 from ..models.landslide.tiles import Label, Tile, TileGroup
 from ..models.landslide.training import Batches
 from ..models.runtime.devices import pick_device
 from ..models.training.batch_rng import BatchRng
-from ..models.training.loop import Schedule
-from ..models.weights import save_weights
+from ..models.training.loop import Schedule, TrainingTask
 from .archive import read_landslide_tiles, read_pair_tiles
 from .command import recipe_parser
 from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, joined, parted, warm_start
 
 CARD = ModelCard(
-    name="Aftermap landslides 2",
+    name="Aftermap landslides 3",
     architecture=LIGHT_FPN,
     encoder="efficientnet_lite0.ra_in1k",
     anchors=[0.8, 1.6, 3.0, 10.0],
@@ -46,25 +46,35 @@ CARD = ModelCard(
     ],
     licence="CC BY-NC-SA 4.0: non-commercial use only",
 )
-# Each set's share of the crops. A name that ends in * is several sets.
-SHARES = {
-    "bijie": 0.16,
-    "bijie-ground": 0.10,
-    "hokkaido": 0.13,
-    "jiuzhaigou": 0.12,
-    "sichuan": 0.08,
-    "planet-*": 0.09,
-    "sentinel2": 0.13,
-    "ground": 0.10,
-    "clouds": 0.01,
-}
-TOWNS_SHARE, FLOODS_SHARE = 0.05, 0.03
 TOWNS = ("guatemala-volcano", "hurricane-matthew", "hurricane-michael", "palu-tsunami", "santa-rosa-wildfire")
 # Flat country under muddy water and cloud: what a mapper's imagery shows beside the landslides.
 FLOODS = ("hurricane-florence", "hurricane-harvey", "midwest-flooding")
-
-
 _JOINED = 3  # crops each way, in one picture
+
+
+class Scale(NamedTuple):
+    """The imagery that shares a batch."""
+
+    shares: dict[str, float]  # of the crops, by set. A name that ends in * is several sets
+    miss_cost: float
+    both_views: bool  # whether the loss is on the mean of the two views, as a map is
+
+
+# Fine imagery errs towards the bare ground beside a slide. Coarse imagery errs towards missing a scar of a few
+# pixels, which the half-size view cannot see at all.
+SCALES = (
+    Scale(
+        {"bijie": 0.3, "bijie-ground": 0.18, "jiuzhaigou": 0.15, "sichuan": 0.13, "ground": 0.13}
+        | {"towns": 0.07, "floods": 0.04},
+        miss_cost=1.0,
+        both_views=False,
+    ),
+    Scale(
+        {"hokkaido": 0.2, "planet-*": 0.24, "sentinel2": 0.3, "ground": 0.18, "clouds": 0.02, "jiuzhaigou": 0.06},
+        miss_cost=2.5,
+        both_views=True,
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -74,25 +84,37 @@ class Recipe:
     logit_offset: float = 0.8  # chosen on `train`, to keep false area under 1% of bare ground
 
 
-_SCHEDULE = Schedule(5400, _JOINED**2, 192, 1.2e-4, 4e-4, miss_cost=1.5)
-_WITH_SNOW = replace(_SCHEDULE, steps=700, encoder_rate=3e-5, head_rate=1e-4, seed=2)  # a last, short stage
+_SCHEDULE = Schedule(14_000, _JOINED**2, 192, 1.5e-4, 5e-4, seed=3)
 RECIPES = {
     "bundled": Recipe(_SCHEDULE),
-    # Settings are chosen on the sets that this one has not seen.
+    # Settings are chosen on the sets that this one has not seen. Start it from release 0.3.0's weights.
     "trial": Recipe(replace(_SCHEDULE, steps=900), ("planet-g0", "planet-g1", "planet-g4", "sichuan")),
 }
 
 
-class JoinedBatches(Batches):
-    frozen_norms, snows = True, False
+class ScalesInTurn(TrainingTask[Segmenter]):
+    frozen_norms = True
+
+    def __init__(self, tiles: Path, recipe: Recipe, device: torch.device) -> None:
+        self.schedule, self.device = recipe.schedule, device
+        self._batches = [
+            Batches(read_groups(tiles, scale.shares, recipe.left_out), CARD.anchors, recipe.schedule, device)
+            for scale in SCALES
+        ]
+
+    def draw(self, step: int) -> Batch:
+        batch = self._batches[step % len(SCALES)].draw(step)[1]
+        # Painting takes a tenth of a step.
+        return paint_snow(batch, BatchRng(0, step, len(batch.rgb), self.device)) if step % 3 == 0 else batch
+
+    def pictures(self, step: int) -> Tensor:
+        return joined(self.draw(step).rgb, _JOINED)
 
     def loss(self, network: Segmenter, step: int) -> Tensor:
-        rgb, labels = batch = self.draw(step)[1]
-        if self.snows:
-            rgb, labels = paint_snow(batch, BatchRng(self.schedule.seed + 1, step, len(rgb), self.device))
+        scale, (rgb, labels) = SCALES[step % len(SCALES)], self.draw(step)
         with in_bfloat16(self.device):
-            logits = parted(network(joined(rgb, _JOINED)), _JOINED)
-        return segmentation_loss(logits, labels, self.schedule.miss_cost)
+            logits = (network.predict if scale.both_views else network)(joined(rgb, _JOINED))
+        return segmentation_loss(parted(logits, _JOINED), labels, scale.miss_cost)
 
 
 def _landslide_free(tiles: Path, events: Sequence[str], bands: slice) -> list[Tile]:
@@ -107,16 +129,18 @@ def _landslide_free(tiles: Path, events: Sequence[str], bands: slice) -> list[Ti
     ]
 
 
-def read_groups(tiles: Path, left_out: Sequence[str]) -> list[TileGroup]:
-    groups = [
-        TileGroup(_landslide_free(tiles, TOWNS, slice(3)), TOWNS_SHARE),
-        TileGroup(_landslide_free(tiles, FLOODS, slice(3, 6)), FLOODS_SHARE),
-    ]
-    for pattern, share in SHARES.items():
-        folders = [folder for folder in sorted((tiles / "landslide").glob(pattern)) if folder.name not in left_out]
-        if folders:
-            groups.append(TileGroup([tile for folder in folders for tile in read_landslide_tiles(folder)], share))
-    return groups
+def _read_set(tiles: Path, pattern: str, left_out: Sequence[str]) -> list[Tile]:
+    if pattern == "towns":
+        return _landslide_free(tiles, TOWNS, slice(3))
+    if pattern == "floods":
+        return _landslide_free(tiles, FLOODS, slice(3, 6))
+    folders = [folder for folder in sorted((tiles / "landslide").glob(pattern)) if folder.name not in left_out]
+    return [tile for folder in folders for tile in read_landslide_tiles(folder)]
+
+
+def read_groups(tiles: Path, shares: dict[str, float], left_out: Sequence[str]) -> list[TileGroup]:
+    groups = (TileGroup(_read_set(tiles, pattern, left_out), share) for pattern, share in shares.items())
+    return [group for group in groups if group.tiles]
 
 
 def train(recipe: Recipe, tiles: Path, output: Path, start: Path) -> None:
@@ -124,14 +148,7 @@ def train(recipe: Recipe, tiles: Path, output: Path, start: Path) -> None:
     network: Any = Segmenter(CARD).to(device)
     warm_start(network, start)
     freeze_slow_layers(network.body.encoder)
-    task = JoinedBatches(read_groups(tiles, recipe.left_out), CARD.anchors, recipe.schedule, device)
-    first_stage = output / "without-snow"
-    if not (first_stage / WEIGHTS_FILE).exists():
-        fit_in_folder(network, task, first_stage)
-        save_weights(first_stage, network)
-    warm_start(network, first_stage)
-    task.schedule, task.snows = _WITH_SNOW, True
-    fit_in_folder(network, task, output)
+    fit_in_folder(network, ScalesInTurn(tiles, recipe, device), output)
     network.logit_offset = recipe.logit_offset
     save_segmenter(output, replace(CARD, training=asdict(recipe)), network)
 

@@ -20,6 +20,7 @@ from ..training.photometric import (
     mean_colour,
     plant_cover,
     soften,
+    spread_mask,
     underexpose,
 )
 from .sampler import Batch
@@ -33,7 +34,7 @@ def mosaic(batch: Batch, rng: BatchRng, hidden_joins: float = 0.75) -> Batch:
     for images, pixels in ((1, size // 2), (2, size // 4)):
         donor = batch.rolled(images, pixels)
         gap = batch.labels == Label.NODATA
-        near_gap = functional.avg_pool2d(functional.avg_pool2d(gap.float(), (15, 1), 1, (7, 0)), (1, 15), 1, (0, 7))
+        near_gap = spread_mask(gap, 15)
         blend = torch.maximum(gap, (2 * near_gap).clamp(max=1) * hidden) * (filled & (donor.labels != Label.NODATA))
         own, other = (mean_colour(each.rgb, each.labels != Label.NODATA) for each in (batch, donor))
         matched = donor.rgb * (own / other).clamp(0.6, 1.6) ** hidden
@@ -57,9 +58,7 @@ def _paint_scars(batch: Batch, rng: BatchRng) -> Batch:
     """
     size = batch.rgb.shape[-1]
     donor, smooth = batch.rolled(4), soften(batch.rgb)
-    outline = functional.avg_pool2d((donor.labels == Label.LANDSLIDE).float(), 5, 1, 2) * (
-        1 + 0.22 * rng.field(size, (32, 64))
-    )
+    outline = spread_mask(donor.labels == Label.LANDSLIDE, 5) * (1 + 0.22 * rng.field(size, (32, 64)))
     overgrown = functional.interpolate(functional.avg_pool2d(plant_cover(smooth), 16), size, mode="bilinear")
     cover = ((outline * (2 * overgrown).clamp(max=1) - 0.5) * rng.factor(1.2, 5) + 0.5).clamp(0, 1)
     # A vast, plain patch is more often muddy water.
@@ -130,7 +129,7 @@ def paint_snow(batch: Batch, rng: BatchRng) -> Batch:
     snow = rng.uniform(0.8, 1.02) * relief * (1 + blue * rng.uniform(-0.015, 0.04))
     woods = torch.lerp(batch.rgb, grey(batch.rgb), rng.uniform(0.2, 1)) * (1 + blue * rng.uniform(0, 0.35))
     rgb = torch.lerp(woods * rng.factor(0.6, 1.1), snow, cover).clamp(0, 1)
-    return batch.where(rng.happens(0.08), black_out_nodata(rgb, batch.labels.masked_fill(scars, Label.BACKGROUND)))
+    return batch.where(rng.happens(0.15), black_out_nodata(rgb, batch.labels.masked_fill(scars, Label.BACKGROUND)))
 
 
 def black_out_nodata(rgb: Tensor, labels: Tensor) -> Batch:
@@ -165,7 +164,7 @@ def photometric(batch: Batch, rng: BatchRng) -> Batch:
     changed = _other_weather(Batch(_other_ground(batch, rng), batch.labels), rng)
     rgb = jitter_sharpness(jitter_colour(changed.rgb, changed.labels != Label.NODATA, rng), rng)
     too_dark_to_tell = (soften(grey(rgb)) < 0.03) & (changed.labels == Label.LANDSLIDE)
-    rgb = underexpose(jpeg_artefacts(rgb, rng, 0.15), rng, 0.06, 0.3)
+    rgb = underexpose(rng.changed(rgb, 0.15, jpeg_artefacts), rng, 0.06, 0.3)
     return batch.where(
         rng.happens(0.8), black_out_nodata(rgb, changed.labels.masked_fill(too_dark_to_tell, Label.UNMAPPED))
     )

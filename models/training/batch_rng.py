@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -26,6 +28,12 @@ class BatchRng:
 
     def happens(self, probability: float) -> Tensor:
         return self.uniform() < probability
+
+    def changed(self, pictures: Tensor, share: float, change: Callable[[Tensor, BatchRng], Tensor]) -> Tensor:
+        """Return the pictures with about `share` of them changed. The others cost nothing."""
+        rows, part = self.happens(share).flatten().nonzero()[:, 0], copy.copy(self)
+        part.count = len(rows)
+        return pictures.index_copy(0, rows, change(pictures[rows], part).to(pictures.dtype)) if len(rows) else pictures
 
     def indices(self, length: int) -> Tensor:
         return torch.randint(length, (self.count,), generator=self.generator, device=self.device)

@@ -22,6 +22,13 @@ def soften(image: Tensor) -> Tensor:
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
 
 
+def spread_mask(mask: Tensor, side: int) -> Tensor:
+    """Return the share of a square around each pixel that the mask covers. `side` is odd."""
+    sums = functional.pad(mask.float(), (side // 2 + 1, side // 2) * 2).cumsum(3)
+    sums = (sums[..., side:] - sums[..., :-side]).cumsum(2)
+    return (sums[:, :, side:] - sums[:, :, :-side]) / side**2
+
+
 def earth_colour(rng: BatchRng, least_warmth: float) -> Tensor:
     """Return a random tint of about unit brightness, from blue-grey rock to red soil."""
     warmth = rng.uniform(least_warmth, 0.36)
@@ -61,8 +68,8 @@ def jitter_sharpness(rgb: Tensor, rng: BatchRng) -> Tensor:
     return (rgb + noise).clamp(0, 1)
 
 
-def jpeg_artefacts(rgb: Tensor, rng: BatchRng, share: float) -> Tensor:
-    """Compress `share` of the pictures much as JPEG does, at qualities from about 25 to 85. Sides divide by 16."""
+def jpeg_artefacts(rgb: Tensor, rng: BatchRng) -> Tensor:
+    """Compress the pictures much as JPEG does, at qualities from about 25 to 85. Sides divide by 16."""
     order = torch.arange(8, device=rgb.device)
     cosines = torch.cos((order + 0.5) * order[:, None] * (math.pi / 8)) * torch.where(order > 0, 0.5, 8**-0.5)[:, None]
     frequency = (order[:, None] + order).view(8, 1, 8)
@@ -82,7 +89,24 @@ def jpeg_artefacts(rgb: Tensor, rng: BatchRng, share: float) -> Tensor:
         colour = quantise(functional.avg_pool2d(moved - light, 2), (14 + 18 * frequency).clamp(max=99) * coarseness)
         light = quantise(light, (8 + 7 * frequency) * coarseness)
     compressed = light + functional.interpolate(colour - grey(colour), scale_factor=2.0, mode="bilinear")
-    return torch.where(rng.happens(share), compressed.roll((-phase[0], -phase[1]), (2, 3)).clamp(0, 1), rgb)
+    return compressed.roll((-phase[0], -phase[1]), (2, 3)).clamp(0, 1)
+
+
+def diffuse_light(rgb: Tensor, rng: BatchRng) -> Tensor:
+    """Relight the pictures as at dusk or under cloud: blue, noisy, and with no small shadows to give texture."""
+    light, size = grey(rgb), rgb.shape[-1]
+    around = spread_mask(light, 11) / spread_mask(torch.ones_like(light[:1]), 11)
+    flat = torch.lerp(around, torch.lerp(light, soften(light), rng.uniform(0, 0.9)), rng.uniform(0.5, 1.1))
+    colour = soften(rgb - light)
+    colour = (colour - colour.mean((2, 3), keepdim=True) * rng.uniform(0.3, 1)) * rng.factor(0.8, 2.5)
+    # A low sun still reaches some walls and roofs.
+    spread, mean = torch.std_mean(light, (2, 3), keepdim=True)
+    sunlit = soften(((light - mean) / (spread + 0.01) + rng.field(size, (4, 8)) - rng.uniform(1.5, 4)).clamp(0, 1))
+    blue = torch.tensor([-1.0, 0, 1], device=rng.device).view(1, 3, 1, 1) * rng.uniform(0, 1)
+    shaded = (flat + colour) * rng.factor(0.35, 0.9) * (1 + 0.15 * blue) + rng.uniform(0, 0.12) * (1 + 0.4 * blue)
+    speckle = functional.interpolate(rng.normal(3, size // 2, size // 2), size, mode="bilinear")
+    noise = (rng.normal(1, size, size) * rng.uniform(0.3, 1) + speckle) * rng.uniform(0.003, 0.025)
+    return (torch.lerp(shaded, rgb, sunlit) + noise).clamp(0, 1)
 
 
 def underexpose(rgb: Tensor, rng: BatchRng, share: float, darkest: float) -> Tensor:

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from ...training.batch_rng import BatchRng
 from ...training.photometric import (
+    diffuse_light,
     displaced,
     earth_colour,
     grey,
@@ -16,10 +17,11 @@ from ...training.photometric import (
     jpeg_artefacts,
     plant_cover,
     soften,
+    spread_mask,
     underexpose,
 )
 from ..tiles import Kind
-from .painting import paint_flood, paint_ruins, paint_torn_roofs, spread_mask
+from .painting import paint_flood, paint_ruins, paint_torn_roofs
 from .sampler import PairBatch
 
 
@@ -114,8 +116,9 @@ def _other_day(rgb: Tensor, kinds: Tensor, rng: BatchRng) -> Tensor:
     rgb = torch.where(rng.happens(0.06), grey(rgb * rng.factor(0.8, 1.25, 3)), rgb)
     # The labelled imagery is soft, and an aircraft's or a drone's is not.
     crisp = rgb + (rgb - soften(soften(rgb))) * rng.happens(0.2) * rng.uniform(0.5, 3)
-    rgb = torch.where(rng.happens(0.55), jitter_sharpness(crisp, rng), crisp).clamp(0, 1)
-    return underexpose(jpeg_artefacts(rgb, rng, 0.3), rng, 0.08, 0.12) * seen
+    rgb = rng.changed(crisp, 0.4, jitter_sharpness).clamp(0, 1)
+    rgb = rng.changed(rng.changed(rgb, 0.22, diffuse_light), 0.3, jpeg_artefacts)
+    return underexpose(rgb, rng, 0.06, 0.12) * seen
 
 
 def photometric(batch: PairBatch, rng: BatchRng) -> PairBatch:

@@ -8,18 +8,11 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ...training.batch_rng import BatchRng
-from ...training.photometric import displaced, earth_colour, grey, plant_cover, soften
+from ...training.photometric import displaced, earth_colour, grey, plant_cover, soften, spread_mask
 from ..tiles import Kind
 from .sampler import PairBatch
-
-
-def spread_mask(mask: Tensor, side: int) -> Tensor:
-    """Return the share of a square around each pixel that the mask covers."""
-    across = functional.avg_pool2d(mask.float(), (1, side), 1, (0, side // 2))
-    return functional.avg_pool2d(across, (side, 1), 1, (side // 2, 0))
 
 
 def _rubble(picture: Tensor, rng: BatchRng) -> Tensor:

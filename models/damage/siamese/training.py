@@ -11,10 +11,10 @@ from torch.nn import functional
 from ...training.batch_rng import BatchRng
 from ...training.loop import Schedule, TrainingTask
 from ...training.losses import mask_loss
+from ...training.photometric import spread_mask
 from ..tiles import NUMBERS, Kind, PairGroup
 from .augment import compose, photometric
 from .network import Heads, PairNetwork
-from .painting import spread_mask
 from .sampler import PairBatch, PairSampler
 
 RIM = 2  # pixels
