@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import contourpy
+import cv2
 import numpy as np
 import shapely
 
 from ...models.damage.stages import Instance
 from ..raster.grid import Box
+from ..vector.polygons import filled_contours
 
 
 def as_instances(polygons: np.ndarray, window: Box) -> list[Instance]:
@@ -37,11 +38,23 @@ def _inside(polygon: shapely.Geometry, x: np.ndarray, y: np.ndarray) -> np.ndarr
 
 def as_polygons(instances: Sequence[Instance], window: Box) -> np.ndarray:
     """Trace each mask. Of one in several parts, only the largest is kept."""
-    polygons = np.empty(len(instances), object)
-    for row, instance in enumerate(instances):
-        field = np.pad(instance.mask.astype(np.float64), 1)
-        traced: Any = contourpy.contour_generator(z=field, fill_type="OuterOffset").filled(0.5, 2)
-        points, offsets = max(zip(*traced), key=lambda part: part[1][1])
-        rings = np.split(points + np.add(window[:2], instance[:2]) - 0.5, offsets[1:-1])
-        polygons[row] = shapely.Polygon(rings[0], rings[1:])
-    return polygons
+    if not instances:
+        return np.empty(0, object)
+    outlines, ring_lengths = zip(*map(_traced, instances))
+    rings = np.append(0, np.concatenate(ring_lengths).cumsum(dtype=int))
+    shells, points = np.cumsum([0, *map(len, ring_lengths)]), np.concatenate(outlines) + window[:2] - 0.5
+    # Half of the points lie on straight runs, and would slow each later step.
+    is_corner = np.diff(points, 2, axis=0, prepend=0, append=0).any(axis=1)
+    is_corner[rings[:-1]] = is_corner[rings[1:] - 1] = True
+    offsets = (np.append(0, is_corner.cumsum())[rings], shells)
+    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points[is_corner], offsets)
+
+
+def _traced(instance: Instance) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points of a mask's largest part, and how many each of its rings has."""
+    field = cv2.copyMakeBorder(instance.mask.astype(np.float64), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    left, top, right, bottom = instance.box
+    x, y = np.arange(left, right + 2), np.arange(top, bottom + 2)
+    parts = zip(*filled_contours(x, y, field, 0.5, contourpy.FillType.OuterOffset))
+    points, offsets = max(parts, key=lambda part: part[1][1])
+    return points, offsets[1:] - offsets[:-1]

@@ -85,8 +85,7 @@ def _trace(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.nd
     field[faint] = np.where(field[faint] > 0, _FLOOR, -_FLOOR)
     x = np.clip(columns + (core.left - 0.5), core.left, core.right)
     y = np.clip(rows + (core.top - 0.5), core.top, core.bottom)
-    traced: Any = contourpy.contour_generator(x, y, field, fill_type="ChunkCombinedOffsetOffset").filled(0, np.inf)
-    (points,), (rings,), (shells,) = traced
+    (points,), (rings,), (shells,) = filled_contours(x, y, field, 0, contourpy.FillType.ChunkCombinedOffsetOffset)
     if points is None:
         return Outlines(Shapes.of([]), Shapes.of([]))
     points = np.round(points * 1024) / 1024
@@ -101,6 +100,23 @@ def _trace(scores: np.ndarray, core: Box, value_of: Callable[[np.ndarray], np.nd
     shapes = Shapes(polygons, means)
     is_cut = (shapely.bounds(polygons) == core).any(axis=1)
     return Outlines(_simplified(shapes.take(~is_cut)), shapes.take(is_cut))
+
+
+def filled_contours(x: np.ndarray, y: np.ndarray, field: np.ndarray, level: float, form: contourpy.FillType) -> Any:
+    """Trace where a finite field is above a level. On a house, `contour_generator`'s checks cost five times this."""
+    columns, rows = np.empty((2, *field.shape))
+    columns[:], rows[:] = x, y[:, None]
+    return contourpy.SerialContourGenerator(
+        columns,
+        rows,
+        field,
+        None,  # type: ignore[arg-type]
+        corner_mask=False,
+        line_type=contourpy.LineType.Separate,
+        fill_type=form,
+        quad_as_tri=False,
+        z_interp=contourpy.ZInterp.Linear,
+    ).filled(level, np.inf)
 
 
 def outline_mask(mask: np.ndarray, core: Box) -> Outlines:
@@ -130,17 +146,20 @@ def _patch_means(
     return means[np.max([patches[place] for place in near], axis=0)]
 
 
-def _simplified(shapes: Shapes) -> Shapes:
+def simplify(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     """Simplify outlines. Preserving topology takes ten times as long, so it is done only where it proves needed."""
-    exact = shapely.normalize(shapes.polygons)
-    simple = shapely.simplify(exact, _TOLERANCE, preserve_topology=False)
+    simple = shapely.simplify(polygons, tolerance, preserve_topology=False)
     whole = (
         (shapely.get_type_id(simple) == shapely.GeometryType.POLYGON)
-        & (shapely.get_num_interior_rings(simple) == shapely.get_num_interior_rings(exact))
-        & (np.abs(shapely.area(simple) - shapely.area(exact)) < _TOLERANCE * shapely.length(simple) / 2)
+        & (shapely.get_num_interior_rings(simple) == shapely.get_num_interior_rings(polygons))
+        & (np.abs(shapely.area(simple) - shapely.area(polygons)) < tolerance * shapely.length(simple) / 2)
     )
-    simple[~whole] = shapely.simplify(exact[~whole], _TOLERANCE)
-    return Shapes(simple, shapes.values)
+    simple[~whole] = shapely.simplify(polygons[~whole], tolerance)
+    return simple
+
+
+def _simplified(shapes: Shapes) -> Shapes:
+    return Shapes(simplify(shapely.normalize(shapes.polygons), _TOLERANCE), shapes.values)
 
 
 def join(blocks: Sequence[Outlines], area: shapely.Geometry | None = None) -> Shapes:

@@ -42,18 +42,15 @@ class OpenVinoBackend:
 
     def __init__(self, folder: Path, card: ModelCard, exact: bool, progress: Progress) -> None:
         from .export import cached_graph
-        from .quiet_openvino import openvino
+        from .quiet_openvino import compile_for_cpu, openvino
 
         core = openvino.Core()
         core.set_property({"ENABLE_MMAP": False})  # A warm model must not depend on the cache's files.
         graph = core.read_model(cached_graph(folder, card, exact, progress))
-        # One window at a time, on every core: that is quickest for a small image, and takes the least memory.
-        settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
 
         @functools.cache
         def request(in_float32: bool) -> Any:
-            hint = {"INFERENCE_PRECISION_HINT": "f32"} if in_float32 else {}
-            return core.compile_model(graph, "CPU", settings | hint).create_infer_request()
+            return compile_for_cpu(graph, in_float32).create_infer_request()
 
         floats = request(exact).get_compiled_model().get_property("INFERENCE_PRECISION_HINT").get_type_name()
         int8 = any(step.get_type_name() == "FakeQuantize" for step in graph.get_ops())

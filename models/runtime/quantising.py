@@ -10,7 +10,7 @@ import torch
 
 from ...core.model_card import ModelCard
 from ..training.batch_rng import BatchRng
-from .quiet_openvino import openvino
+from .quiet_openvino import compile_for_cpu, openvino
 
 # Without VNNI, a processor sums pairs of products in 16 bits, which full 8-bit weights can overflow.
 _DENSE_LEVELS, _DEPTHWISE_LEVELS = 63, 127
@@ -40,7 +40,7 @@ def trial_pictures(card: ModelCard, count: int = 12, size: int = 256) -> np.ndar
 
 
 def _run(graph: Any, pictures: np.ndarray) -> list[np.ndarray]:
-    compiled = openvino.Core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = compile_for_cpu(graph, in_float32=True)
     return [np.array(output) for output in zip(*(compiled(picture[None]).to_tuple() for picture in pictures))]
 
 

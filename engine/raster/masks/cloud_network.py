@@ -1,8 +1,9 @@
-"""A small network that tells thick cloud and smoke from ground. recipes/clouds.py trains it, and OpenCV runs it."""
+"""A small network that tells thick cloud and smoke from ground. recipes/clouds.py trains it, and OpenVINO runs it."""
 
 from __future__ import annotations
 
-import threading
+import functools
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,7 +24,13 @@ _SOIL_LEVEL, _SOIL_WARMTH = 160, 0.05
 _WHITE, _SMOOTH, _ROOF_SHADES = 200, 1.0, 25
 _WIDER_THAN_ROOFS = np.ones((75, 75), np.uint8)
 _AROUND = np.ones((49, 49), np.uint8)
-_local = threading.local()
+
+
+@functools.cache
+def _network() -> Any:
+    from ....models.runtime.quiet_openvino import compile_for_cpu, openvino
+
+    return compile_for_cpu(openvino.Core().read_model(NETWORK.read_bytes()))
 
 
 def network_input(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -47,12 +54,10 @@ def network_input(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 def cloud_logits(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Return the logit of cloud at half size, rounded up to whole strides."""
-    if not hasattr(_local, "network"):  # One serves one thread. From bytes, since OpenCV takes only ASCII paths.
-        _local.network = cv2.dnn.readNetFromONNX(np.frombuffer(NETWORK.read_bytes(), np.uint8))
     padding = [(0, -side % STRIDE) for side in valid.shape]
     features = network_input(np.pad(rgb, [*padding, (0, 0)]), np.pad(valid, padding))
-    _local.network.setInput(features[None])
-    logits = np.where(features[-1] > 0, _local.network.forward()[0, 0], _EDGE_LOGIT - 1)
+    answer = _network().create_infer_request().infer(features[None], share_inputs=True)[0]
+    logits = np.where(features[-1] > 0, answer[0, 0], _EDGE_LOGIT - 1)
     logits[_wide_white(features)] = _SURE_LOGIT + 1
     # A half-size pixel at the edge of the data follows its neighbours.
     return np.where(features[-1] > 0, logits, cv2.dilate(logits, np.ones((3, 3))))

@@ -15,9 +15,11 @@ from ....core.model_card import NO_CORRECTION, ColourModel
 from ..tiles import Label, Tile
 
 _LOGS = np.log(np.arange(256, dtype=np.float32) + 10)
-_AXES = np.array([(1 / 3, 1 / 3, 1 / 3), (1, -1, 0), (0, -1, 1)], np.float32).T
+# From log colours to log brightness and two log band ratios.
+_AXES = np.array([(1 / 3, 1 / 3, 1 / 3), (1, -1, 0), (0, -1, 1)], np.float32)
 _LEAST_LOGIT, _MOST_LOGIT, _STEPS = -3, 5, 16
 _SCAR_PRIOR = 0.27
+_STRIP = 48  # rows at a time, which stay in the processor's cache
 
 
 def fit_colour_correction(tiles: Sequence[Tile]) -> list[float]:
@@ -42,26 +44,29 @@ def correct_colours(rgb: np.ndarray, correction: list[float]) -> np.ndarray:
     return cv2.LUT(rgb, (np.arange(256)[:, None, None] * gain - 255 * shift).clip(0, 255).round().astype(np.uint8))
 
 
-def _features(rgb: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Return log brightness and two log band ratios, in a row for each chosen pixel."""
-    pixels = cv2.GaussianBlur(rgb, (3, 3), 0).reshape(-1, 3).compress(chosen.ravel(), axis=0)
-    return _LOGS.take(pixels) @ _AXES
+def _log_colours(rgb: np.ndarray) -> np.ndarray:
+    return cv2.LUT(cv2.GaussianBlur(rgb, (3, 3), 0), _LOGS)
 
 
-def _cells(features: np.ndarray, low: Sequence[float], high: Sequence[float]) -> np.ndarray:
-    """Return each row's place in a colour model's table. One axis at a time is several times faster in NumPy."""
-    cells, size = np.zeros(len(features), np.int16), ColourModel.LEVELS
-    for values, start, end in zip(features.T, low, high):
-        cells = cells * size + ((values - start) * (size / (end - start))).clip(0, size - 1).astype(np.int16)
-    return cells
+def _cells(rgb: np.ndarray, low: Sequence[float], high: Sequence[float]) -> np.ndarray:
+    """Return each pixel's place in a colour model's table."""
+    size = ColourModel.LEVELS
+    to_levels = np.column_stack([_AXES, np.negative(low)]) * (size / np.subtract(high, low))[:, None]
+    levels = cv2.transform(_log_colours(rgb), to_levels)
+    levels = levels.clip(0, size - 1, out=levels).astype(np.uint16)
+    return cv2.transform(levels, np.array([[size**2, size, 1]]))
 
 
 def fit_colour_model(pictures: Sequence[np.ndarray], maps: Sequence[np.ndarray]) -> ColourModel:
     """Compare the colours of flagged pixels with those of the rest. `maps` are logits, minus infinity on nodata."""
-    features = np.concatenate([_features(rgb, np.isfinite(logits)) for rgb, logits in zip(pictures, maps)])
-    logits = np.concatenate([each[np.isfinite(each)] for each in maps])
-    low, high = (np.percentile(features[::5], (0.1, 99.9), axis=0) + np.array([[-0.01], [0.01]])).round(3).tolist()
-    cells, size = _cells(features, low, high), ColourModel.LEVELS
+    seen = [np.isfinite(each) for each in maps]
+    logits = np.concatenate([each[valid] for each, valid in zip(maps, seen)])
+    some = np.concatenate([_log_colours(rgb)[::2, ::3][valid[::2, ::3]] for rgb, valid in zip(pictures, seen)])
+    low, high = (np.percentile(some @ _AXES.T, (0.1, 99.9), axis=0) + np.array([[-0.01], [0.01]])).round(3).tolist()
+    cells, size = (
+        np.concatenate([_cells(rgb, low, high)[valid] for rgb, valid in zip(pictures, seen)]),
+        ColourModel.LEVELS,
+    )
 
     def density(chosen: np.ndarray) -> np.ndarray:
         counts = np.bincount(cells[chosen], minlength=size**3).reshape(size, size, size) / max(1, chosen.sum())
@@ -74,8 +79,11 @@ def fit_colour_model(pictures: Sequence[np.ndarray], maps: Sequence[np.ndarray])
 
 
 def add_colour_logits(logits: np.ndarray, rgb: np.ndarray, model: ColourModel | None) -> np.ndarray:
-    """Add a colour model's logits to the network's, in place, wherever they could change the map."""
+    """Add a colour model's logits to the network's, in place."""
     if model:
-        table, open_to_it = np.frombuffer(bytes.fromhex(model.table), np.int8), logits > -_MOST_LOGIT - 2
-        logits[open_to_it] += table.take(_cells(_features(rgb, open_to_it), model.low, model.high)) / np.float32(_STEPS)
+        table = np.frombuffer(bytes.fromhex(model.table), np.int8) / np.float32(_STEPS)
+        for top in range(0, len(logits), _STRIP):
+            above = min(top, 1)  # For the blur.
+            cells = _cells(rgb[top - above : top + _STRIP + 1], model.low, model.high)[above : above + _STRIP]
+            logits[top : top + _STRIP] += table.take(cells)
     return logits
