@@ -70,7 +70,7 @@ desktop-test: zip setup
 	"$(ENGINE)" -m aftermap.tests.desktop.run $(ARGS)
 
 desktop-benchmark: zip setup
-	"$(ENGINE)" -m aftermap.benchmarks.desktop $(ARGS)
+	"$(ENGINE)" -m aftermap.benchmarks.speed.desktop $(ARGS)
 
 zip: engine
 	"$(ENGINE)" -m aftermap.tools.package_plugin dist/aftermap.zip
@@ -109,7 +109,7 @@ screening-benchmark: engine
 
 deliveries-benchmark: engine
 	$(NEEDS_DATA)
-	"$(ENGINE)" -m aftermap.benchmarks.deliveries "$(DATA)" $(ARGS)
+	"$(ENGINE)" -m aftermap.benchmarks.speed.deliveries "$(DATA)" $(ARGS)
 
 cloud-model: engine
 	$(NEEDS_DATA)
@@ -121,10 +121,10 @@ band-order-model: engine
 
 real-benchmark: engine
 	$(NEEDS_DATA)
-	"$(ENGINE)" -m aftermap.benchmarks.real_speed "$(DATA)"
+	"$(ENGINE)" -m aftermap.benchmarks.speed.real "$(DATA)"
 
 benchmark: engine build/geoai/.installed
-	"$(ENGINE)" -m aftermap.benchmarks.speed --geoai "$(CURDIR)/build/geoai/bin/python" $(if $(DATA),--data "$(DATA)")
+	"$(ENGINE)" -m aftermap.benchmarks.speed.generated --geoai "$(CURDIR)/build/geoai/bin/python" $(if $(DATA),--data "$(DATA)")
 
 # A peer, in an environment of its own that borrows the engine's torch.
 build/geoai/.installed:
@@ -134,16 +134,16 @@ build/geoai/.installed:
 	touch $@
 
 interfaces-benchmark: setup
-	$(IN_QGIS) python -m aftermap.benchmarks.interfaces $(ARGS)
+	$(IN_QGIS) python -m aftermap.benchmarks.speed.interfaces $(ARGS)
 
 deliver-benchmark: engine
-	"$(ENGINE)" -m aftermap.benchmarks.deliver $(ARGS)
+	"$(ENGINE)" -m aftermap.benchmarks.speed.deliver $(ARGS)
 
 scale-benchmark: engine
-	"$(ENGINE)" -m aftermap.benchmarks.scale $(ARGS)
+	"$(ENGINE)" -m aftermap.benchmarks.speed.scale $(ARGS)
 
 gpu-benchmark: engine
-	"$(ENGINE)" -m aftermap.benchmarks.gpu
+	"$(ENGINE)" -m aftermap.benchmarks.speed.gpu
 
 build/tiles/.prepared: | engine
 	$(NEEDS_DATA)
@@ -171,4 +171,4 @@ outline-benchmark: engine
 
 damage-benchmark: engine
 	$(NEEDS_DATA)
-	"$(ENGINE)" -m aftermap.benchmarks.damage_speed "$(DATA)"
+	"$(ENGINE)" -m aftermap.benchmarks.speed.ubdd "$(DATA)"

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..models.landslide.tiles import Tile
 from ..recipes.data import PICTURE_GSDS, Data
-from ..tests.support.landslide_scenes import (
+from ..tests.support.real.landslide_scenes import (
     Score,
     edge_recall_ratio,
     in_degrees,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..recipes.data import Data
-from ..tests.support.landslide_scenes import Score, map_scene, mosaic, save_tile
+from ..tests.support.real.landslide_scenes import Score, map_scene, mosaic, save_tile
 from .accuracy import print_heading, print_row
 
 METHODS: dict[str, dict[str, Any]] = {

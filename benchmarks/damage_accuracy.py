@@ -23,9 +23,9 @@ from ..models.damage.measures import f1
 from ..models.damage.tiles import Kind
 from ..recipes.damage import LEFT_OUT
 from ..recipes.data import Data, XbdPair
-from ..tests.support.earthquake_cases import Earthquake
+from ..tests.support.real.earthquake_cases import Earthquake
+from ..tests.support.real.xbd_cases import altered, as_one_pair, run_pair, sampled, save_footprints
 from ..tests.support.recolouring import NAMES
-from ..tests.support.xbd_cases import altered, as_one_pair, run_pair, sampled, save_footprints
 
 ASSESS, UBDD = damage.ASSESS.name, damage.UBDD.name
 SHORT_TRAINING = 60  # steps

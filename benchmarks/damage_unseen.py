@@ -15,8 +15,8 @@ import numpy as np
 from ..engine.damage.evaluation import Tally, in_common_metres, tally
 from ..engine.vector.layers import Layer
 from ..recipes.data import Data, XbdPair
-from ..tests.support.earthquake_cases import Earthquake, Outcome
-from ..tests.support.xbd_cases import as_jpeg, is_flagged, is_rubble, rewritten, run_damage, run_pair
+from ..tests.support.real.earthquake_cases import Earthquake, Outcome
+from ..tests.support.real.xbd_cases import as_jpeg, is_flagged, is_rubble, rewritten, run_damage, run_pair
 from .damage_accuracy import ASSESS, GRADING, row
 
 PARTS = ("earthquake", "after-only", "unchanged", "drone", "xbd", "jpeg")

@@ -16,7 +16,7 @@ from rasterio.features import rasterize
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..engine.damage.pair import Pair
-from ..engine.raster.false_colour import question_band_order
+from ..engine.raster.colour.false_colour import question_band_order
 from ..engine.raster.ground import reproject
 from ..engine.raster.scene import Scene
 from ..models.landslide.tiles import Label, Tile

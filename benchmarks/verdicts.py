@@ -31,12 +31,12 @@ from ..models.damage.measures import f1
 from ..models.damage.tiles import Kind
 from ..models.landslide.tiles import Label
 from ..recipes.data import Data
-from ..tests.support.earthquake_cases import Earthquake
-from ..tests.support.landslide_scenes import Score, mosaic, save_tile
-from ..tests.support.made_results import save_result, square
-from ..tests.support.reviewer import ORDERS, grade_buildings, in_order, review_landslides
+from ..tests.support.real.earthquake_cases import Earthquake
+from ..tests.support.real.landslide_scenes import Score, mosaic, save_tile
+from ..tests.support.real.xbd_cases import is_flagged, save_footprints
+from ..tests.support.results.made_results import save_result, square
+from ..tests.support.results.reviewer import ORDERS, grade_buildings, in_order, review_landslides
 from ..tests.support.synthetic import mask_polygons, placed
-from ..tests.support.xbd_cases import is_flagged, save_footprints
 from .accuracy import print_heading, print_row
 
 PARTS = ("unseen-events", "any-order", "landslides", "two-days", "speed", "training")

@@ -12,11 +12,11 @@ from datetime import date, datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from .dates import date_in_name
+from .inputs.dates import date_in_name
+from .inputs.sources import file_name
 from .model_card import AFTER
 from .options import Kind, Option, Options
 from .progress import Progress
-from .sources import file_name
 
 PART = "Part"  # the label of a fact that only a result's filtered or selected features have
 _JSON_LABEL = "Record (JSON): "

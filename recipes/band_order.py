@@ -10,8 +10,8 @@ import numpy as np
 from safetensors.numpy import save_file
 from sklearn.neural_network import MLPClassifier
 
-from ..engine.raster.false_colour import BLUE_FIRST, CLASSIFIER, INFRARED, NATURAL, colour_statistics, thinned
-from ..engine.raster.stretch import Stretch
+from ..engine.raster.colour.false_colour import BLUE_FIRST, CLASSIFIER, INFRARED, NATURAL, colour_statistics, thinned
+from ..engine.raster.colour.stretch import Stretch
 from ..models.landslide.tiles import Label, Tile
 from .cloud_examples import clear_ground
 from .data import Data

@@ -11,7 +11,7 @@ import shapely
 
 from ..core.progress import Progress
 from ..engine.damage.pair import Pair
-from ..engine.damage.pair_tiles import pair_tile
+from ..engine.damage.training.pair_tiles import pair_tile
 from ..engine.raster.scene import Scene
 from ..engine.vector.layers import Layer
 from ..models.damage.tiles import Kind, PairTile

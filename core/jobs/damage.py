@@ -215,7 +215,7 @@ TRAIN = Job(
     "If it is worse on your grades, the starting model is saved in its place."
     f"\n\n{TERMS} So are those of a model made from it.",
     TrainOptions,
-    "damage.training:train_damage_model",
+    "damage.training.job:train_damage_model",
     {
         "improved": "Trained (1), or the starting model kept (0)",
         "graded": "Buildings with your grade",

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core.errors import OptionError
+from ...core.inputs.sources import file_name
 from ...core.model_card import AFTER, BEFORE
 from ...core.progress import Progress
-from ...core.sources import file_name
 from ...models.damage.siamese.stages import PairStages
 from ...models.damage.stages import Finder, Outliner, Scorer, averaged
 from ...models.runtime.runners import load_runner

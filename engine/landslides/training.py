@@ -13,10 +13,10 @@ import torch
 
 from ...core.anchors import anchors_for, nearest_anchor
 from ...core.errors import InputError, OptionError
+from ...core.inputs.sources import file_name
 from ...core.jobs.landslides import TrainOptions
 from ...core.model_card import LIGHT_FPN, STRIDE, ModelCard, model_label
 from ...core.progress import Progress
-from ...core.sources import file_name
 from ...models.landslide.network import Segmenter, load_segmenter, save_segmenter
 from ...models.landslide.scalar.chips import save_chips
 from ...models.landslide.scoring import pooled_iou

@@ -7,10 +7,10 @@ import pyproj
 import rasterio
 from rasterio.enums import Resampling
 
-from ...core.deliveries import list_rasters
 from ...core.errors import InputError
+from ...core.inputs.deliveries import list_rasters
+from ...core.inputs.sources import file_name, missing_member
 from ...core.options import Raster
-from ...core.sources import file_name, missing_member
 from .grid import Box
 from .reader import reading
 from .virtual import missing_members

@@ -21,13 +21,13 @@ from rasterio.enums import Resampling
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
-from ...core.deliveries import MOST_COARSER, WIDEST_METRES
 from ...core.errors import InputError
+from ...core.inputs.deliveries import MOST_COARSER, WIDEST_METRES
+from .colour.stretch import Stretch
 from .grid import Box
 from .ground import Ground, apply_affine, crs_for_span, reproject
 from .masks.collars import WHITE, find_collar, has_white_corner
 from .reader import FileReader, Reader, Values
-from .stretch import Stretch
 
 # macOS lets a process have 256 files open, and a run can have two mosaics.
 _MOST_OPEN = 80

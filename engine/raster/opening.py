@@ -9,14 +9,14 @@ from pathlib import Path
 import rasterio
 from rasterio.errors import RasterioError
 
-from ...core.dates import date_in_name, side_of_event
-from ...core.deliveries import band_in_name, band_sets, colour_files, is_index, list_rasters, sibling_bands
 from ...core.errors import InputError
+from ...core.inputs.dates import date_in_name, side_of_event
+from ...core.inputs.deliveries import band_in_name, band_sets, colour_files, is_index, list_rasters, sibling_bands
+from ...core.inputs.sources import file_name
 from ...core.model_card import AFTER, BEFORE
 from ...core.options import BANDS_OPTION, Raster
 from ...core.outputs.rule import RECORD_FILE
-from ...core.sources import file_name
-from .band_order import NotAPhotograph
+from .colour.band_order import NotAPhotograph
 from .mosaic import Mosaic
 from .reader import FileReader, Reader, reading
 from .virtual import stacked, with_members

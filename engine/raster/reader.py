@@ -25,11 +25,11 @@ from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
-from ...core.dates import date_in_name, date_in_tags
 from ...core.errors import InputError
+from ...core.inputs.dates import date_in_name, date_in_tags
+from ...core.inputs.sources import file_name, missing_member, unreadable_raster
 from ...core.options import Raster
-from ...core.sources import file_name, missing_member, unreadable_raster
-from .band_order import alpha_band, choose_bands
+from .colour.band_order import alpha_band, choose_bands
 from .grid import Box
 from .placement import place
 from .virtual import missing_members, with_members

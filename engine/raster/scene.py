@@ -19,19 +19,19 @@ from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from ...core.errors import InputError, UnknownResolution
+from ...core.inputs.sources import file_name
 from ...core.model_card import STRIDE
 from ...core.options import Raster
 from ...core.progress import Progress
-from ...core.sources import file_name
-from .false_colour import question_band_order
+from .colour.false_colour import question_band_order
+from .colour.photographs import GREY, why_not_a_photograph, why_not_black_and_white
+from .colour.stretch import Stretch
 from .grid import Box, Grid
 from .ground import Ground, apply_affine, crs_for_span
 from .masks.clouds import CELL, CloudMask
 from .masks.collars import find_collar, has_white_corner
 from .opening import open_reader
-from .photographs import GREY, why_not_a_photograph, why_not_black_and_white
 from .reader import PIXELS_A_READ, Values, no_size_error
-from .stretch import Stretch
 
 _RELIEF = (
     "is placed only by its sensor's model (RPCs), at the scene's mean height. On hills and in valleys the map can lie "

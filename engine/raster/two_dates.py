@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...core.dates import side_of_event
 from ...core.errors import InputError
+from ...core.inputs.dates import side_of_event
 from ...core.model_card import AFTER, BEFORE
 from .ground import is_local
 from .scene import Scene

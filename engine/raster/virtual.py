@@ -14,7 +14,7 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from ...core.errors import InputError
-from ...core.sources import file_name
+from ...core.inputs.sources import file_name
 
 _MEMBER = re.compile(r"<SourceFilename([^>]*)>([^<]*)<")
 

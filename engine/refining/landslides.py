@@ -11,13 +11,13 @@ import numpy as np
 import shapely
 
 from ...core.errors import InputError
+from ...core.inputs.sources import file_name
 from ...core.jobs.landslides import MapOptions
 from ...core.jobs.results import RefineOptions
 from ...core.products import AREA, LANDSLIDES
 from ...core.progress import Progress
 from ...core.result_store import SWEPT
 from ...core.reviews import DRAWN, IMAGE_DATE, METHOD
-from ...core.sources import file_name
 from ...models.landslide.verdicts import Correction, PixelModel, correct, pixel_features
 from ...models.logits import logit
 from ..landslides.inference import Inference

@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 
 from ...core.errors import InputError
+from ...core.inputs.sources import file_name
 from ...core.jobs.deliver import MeasureOptions
 from ...core.progress import Progress
-from ...core.sources import file_name
 from ...core.summary.inventory import RELIEF_LABELS
 from ..output.outputs import plan_outputs
 from ..raster.terrain import Terrain

@@ -13,13 +13,13 @@ import pandas
 import shapely
 
 from ...core.errors import InputError
+from ...core.inputs.sources import file_name
 from ...core.jobs.results import CHANGES, MergeOptions
 from ...core.products import AREA
 from ...core.progress import Progress
 from ...core.provenance import PART
 from ...core.result_store import SEEN, SWEPT
 from ...core.reviews import DRAWN, ID, METHOD, NOTE
-from ...core.sources import file_name
 from ..output.outputs import Result, plan_outputs, write_results
 from ..vector.layers import polygon_parts
 from . import matching

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from ...core.errors import InputError
+from ...core.inputs.sources import file_name
 from ...core.progress import Progress
-from ...core.sources import file_name
 from ...core.summary import totals as t
 from ...core.summary.totals import HIT, POSSIBLY_HIT, STATUS, STATUSES, UNKNOWN
 from ..vector.layers import Layer, mended_rows, read_layer

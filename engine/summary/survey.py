@@ -12,11 +12,11 @@ import shapely
 from affine import Affine
 
 from ...core.errors import InputError
+from ...core.inputs.sources import file_name
 from ...core.options import Extent
 from ...core.products import AREA
 from ...core.provenance import PART
 from ...core.result_store import REJECTED
-from ...core.sources import file_name
 from ...core.summary.totals import OTHER_GRADE, Grade, all_grades
 from ..raster.ground import apply_affine, in_degrees, reproject
 from ..results.map_result import MapResult

@@ -15,9 +15,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
-from ...core.cut_off import cut_off_error, refuse_cut_off
 from ...core.errors import InputError
-from ...core.sources import LARGE_BYTES
+from ...core.inputs.cut_off import cut_off_error, refuse_cut_off
+from ...core.inputs.sources import LARGE_BYTES
 
 Bounds = tuple[float, float, float, float]
 

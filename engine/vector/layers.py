@@ -12,10 +12,10 @@ import pyproj
 import shapely
 from rasterio.features import rasterize
 
-from ...core.cut_off import cut_off_error
 from ...core.destinations import ROW_NUMBER, LayerPlace
 from ...core.errors import InputError
-from ...core.sources import LARGE_BYTES, VECTOR_SUFFIXES
+from ...core.inputs.cut_off import cut_off_error
+from ...core.inputs.sources import LARGE_BYTES, VECTOR_SUFFIXES
 from ..raster.grid import Box
 from ..raster.ground import is_local, reproject
 from .downloads import PARQUET, Bounds, choose_layer, readable_copy

@@ -20,11 +20,11 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMimeData
 
-from ...core.dates import date_in_name, side_of_event
-from ...core.deliveries import band_in_name, band_sets, is_delivery, is_index, list_rasters
 from ...core.errors import InputError
+from ...core.inputs.dates import date_in_name, side_of_event
+from ...core.inputs.deliveries import band_in_name, band_sets, is_delivery, is_index, list_rasters
+from ...core.inputs.sources import file_name
 from ...core.options import Raster
-from ...core.sources import file_name
 from ...processing_provider.algorithms.inputs import download_of
 from ...processing_provider.algorithms.rasters import open_dataset
 from .mosaics import common_name, mosaic_layer

@@ -21,7 +21,7 @@ from qgis.core import (
     QgsUnitTypes,
 )
 
-from ...core.deliveries import MOST_COARSER, WIDEST_METRES
+from ...core.inputs.deliveries import MOST_COARSER, WIDEST_METRES
 from ...processing_provider.web.layers import is_remote
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from osgeo import gdal  # QGIS's own
 from qgis.core import QgsApplication, QgsRasterLayer
 
-from ...core.deliveries import band_sets, colour_files, is_index, list_rasters
+from ...core.inputs.deliveries import band_sets, colour_files, is_index, list_rasters
+from ...core.inputs.sources import file_name
 from ...core.options import Raster
-from ...core.sources import file_name
 from ...processing_provider.algorithms.rasters import PARTS, open_dataset, raster_of
 from .result_files import file_stem
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from qgis.core import QgsRasterLayer
 
-from ...core.dates import date_in_name, date_in_tags, side_of_event
+from ...core.inputs.dates import date_in_name, date_in_tags, side_of_event
 from ...core.model_card import AFTER, BEFORE
 from ...processing_provider.algorithms.rasters import open_dataset, raster_of
 from ...processing_provider.web.layers import is_remote

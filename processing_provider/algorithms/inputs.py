@@ -20,12 +20,12 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from ...core.cut_off import cut_off_error, refuse_cut_off
-from ...core.deliveries import is_delivery, is_index
 from ...core.destinations import ROW_NUMBER, LayerPlace
 from ...core.errors import Cancelled, InputError
+from ...core.inputs.cut_off import cut_off_error, refuse_cut_off
+from ...core.inputs.deliveries import is_delivery, is_index
+from ...core.inputs.sources import LARGE_BYTES, unreadable_raster
 from ...core.options import Extent, Kind, Option, Raster
-from ...core.sources import LARGE_BYTES, unreadable_raster
 from ..translation import tr
 from ..web.layers import Request, is_remote
 from .feature_files import crs_to_write, open_layer

@@ -18,11 +18,11 @@ from qgis.core import (
 
 from ...core.destinations import ANALYSED_AREA, DRIVERS, LayerPlace
 from ...core.errors import AftermapError, Cancelled
+from ...core.inputs.sources import file_name
 from ...core.locks import clear_abandoned
 from ...core.options import Job, Kind, Raster
 from ...core.outputs.placing import place_outputs
 from ...core.outputs.planning import find_destinations, named_for, reserve
-from ...core.sources import file_name
 from ..results.styling import style_on_load
 from ..translation import tr
 from ..web.layers import RemoteFile, WebLayer

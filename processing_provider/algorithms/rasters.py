@@ -15,10 +15,10 @@ from qgis.core import (
     QgsRasterLayer,
 )
 
-from ...core.deliveries import list_rasters
 from ...core.errors import Cancelled, InputError
+from ...core.inputs.deliveries import list_rasters
+from ...core.inputs.sources import OTHER_FORMATS, file_name
 from ...core.options import Raster, as_raster
-from ...core.sources import OTHER_FORMATS, file_name
 from ..translation import tr
 from ..web.layers import RemoteFile, Request, WebLayer, file_for, is_remote
 from ..web.tiles import PICTURES

@@ -17,10 +17,10 @@ from qgis.core import (
 )
 
 from ...core.destinations import ANALYSED_AREA, LayerPlace
+from ...core.inputs.sources import file_name
 from ...core.products import AREA, Grade, Product, goals, identify
 from ...core.provenance import Provenance
 from ...core.reviews import REVIEWED, is_reviewed
-from ...core.sources import file_name
 from .sample import SAMPLE_FIELD, Sampled, Ticket
 
 

@@ -1,7 +1,7 @@
 from datetime import date
 
 import pytest
-from aftermap.core.dates import date_in_name, date_in_tags, side_of_event
+from aftermap.core.inputs.dates import date_in_name, date_in_tags, side_of_event
 from aftermap.core.provenance import Provenance
 
 DAY = date(2023, 2, 7)

@@ -1,8 +1,8 @@
 import pytest
 from aftermap.plugin.forms import Forms
 from aftermap.plugin.review.panel import ReviewPanel
-from aftermap.tests.support.drawn_layers import UTM, box
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import UTM, box
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from qgis.core import QgsCoordinateReferenceSystem
 from qgis.PyQt import sip
 

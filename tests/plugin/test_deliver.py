@@ -8,9 +8,9 @@ import processing
 import pytest
 from aftermap.core.summary.inventory import OUTLINE_FIELDS
 from aftermap.processing_provider.results.layers import value_of
-from aftermap.tests.support.drawn_layers import NORTH, UTM, WEST, box
-from aftermap.tests.support.reviewing import pdf_pages, review
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import NORTH, UTM, WEST, box
+from aftermap.tests.support.in_qgis.reviewing import pdf_pages, review
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from osgeo import gdal, ogr, osr
 from qgis.core import Qgis, QgsRasterLayer, QgsVectorLayer, QgsVectorLayerUtils
 from qgis.gui import QgsProcessingAlgorithmDialogBase

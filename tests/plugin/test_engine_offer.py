@@ -6,7 +6,7 @@ from aftermap.plugin.engine_setup import SetupDialog, engine_actions, ensure_eng
 from aftermap.processing_provider import settings
 from aftermap.processing_provider.worker.interpreter import existing_interpreter
 from aftermap.tests.support.engine_mirror import NUMPY, UV, left_in
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from processing.core.ProcessingConfig import ProcessingConfig
 from qgis.core import QgsApplication, QgsProcessingException
 from qgis.gui import QgsMessageBar

@@ -4,8 +4,8 @@ from aftermap.core.products import LANDSLIDES
 from aftermap.plugin import main
 from aftermap.processing_provider.results.styling import apply_style
 from aftermap.processing_provider.worker.client import WORKERS
-from aftermap.tests.support.drawn_layers import buildings
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import buildings
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from qgis.core import QgsApplication, QgsExpression, QgsExpressionContext, QgsRasterLayer, QgsSettings
 from qgis.PyQt.QtWidgets import QAction, QDockWidget, QToolBar
 

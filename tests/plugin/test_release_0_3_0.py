@@ -2,7 +2,7 @@
 
 import processing
 import pytest
-from aftermap.tests.support.reviewing import press, read_pdf, review
+from aftermap.tests.support.in_qgis.reviewing import press, read_pdf, review
 from qgis.core import QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt.QtCore import Qt
 

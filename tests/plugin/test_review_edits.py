@@ -10,8 +10,8 @@ from aftermap.core.destinations import LayerPlace
 from aftermap.core.result_store import REJECTED, Written, open_store
 from aftermap.plugin.review.verdicts import choose_reviewer_name
 from aftermap.processing_provider.results.upgrade import store_place
-from aftermap.tests.support.drawn_layers import LANDSLIDE_FIELDS, NORTH, UTM, WEST, box, buildings, drawn
-from aftermap.tests.support.reviewing import saved_as
+from aftermap.tests.support.in_qgis.drawn_layers import LANDSLIDE_FIELDS, NORTH, UTM, WEST, box, buildings, drawn
+from aftermap.tests.support.in_qgis.reviewing import saved_as
 from qgis.core import QgsFeature, QgsLineString, QgsPoint, QgsRenderContext, QgsVectorLayer, QgsVectorLayerUtils
 
 BY_HAND = "Photo-interpretation"

@@ -6,9 +6,9 @@ from aftermap.plugin.review.controls import Mode
 from aftermap.processing_provider.results.layers import find_analysed_area
 from aftermap.processing_provider.results.styling import apply_style
 from aftermap.processing_provider.results.upgrade import store_place
-from aftermap.tests.support.drawn_layers import LANDSLIDE_FIELDS, box, buildings, drawn
-from aftermap.tests.support.reviewing import choose_mode, click_map, press, review, save, saved_as
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import LANDSLIDE_FIELDS, box, buildings, drawn
+from aftermap.tests.support.in_qgis.reviewing import choose_mode, click_map, press, review, save, saved_as
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from qgis.core import Qgis, QgsMapRendererSequentialJob, QgsSettings, QgsVectorLayer
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QColor

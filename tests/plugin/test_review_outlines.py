@@ -2,9 +2,9 @@
 
 import pytest
 from aftermap.processing_provider.results.layers import remember_imagery
-from aftermap.tests.support.drawn_layers import LANDSLIDE_FIELDS, box, buildings, drawn
-from aftermap.tests.support.reviewing import click_map, press, review, saved_as
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import LANDSLIDE_FIELDS, box, buildings, drawn
+from aftermap.tests.support.in_qgis.reviewing import click_map, press, review, saved_as
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from qgis.core import Qgis, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 

@@ -4,9 +4,9 @@ import processing
 import pytest
 from aftermap.plugin.forms import training_inputs
 from aftermap.plugin.review.controls import Mode
-from aftermap.tests.support.drawn_layers import buildings
-from aftermap.tests.support.reviewing import choose_mode, press, review, saved_as
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import buildings
+from aftermap.tests.support.in_qgis.reviewing import choose_mode, press, review, saved_as
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from qgis.core import Qgis, QgsProcessingException, QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt.QtCore import QEvent, Qt
 from qgis.PyQt.QtGui import QKeyEvent

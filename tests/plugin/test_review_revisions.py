@@ -5,9 +5,9 @@ import pytest
 from aftermap.core.errors import InputError
 from aftermap.core.products import BUILDINGS
 from aftermap.processing_provider.results.layers import find_analysed_area
-from aftermap.tests.support.drawn_layers import buildings
-from aftermap.tests.support.reviewing import press, review
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import buildings
+from aftermap.tests.support.in_qgis.reviewing import press, review
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from qgis.core import Qgis, QgsApplication, QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt.QtCore import Qt
 

@@ -13,7 +13,7 @@ from aftermap.core.jobs import JOBS
 from aftermap.core.products import PRODUCTS
 from aftermap.plugin.run.form import RunForm
 from aftermap.processing_provider.worker.client import WORKERS
-from aftermap.tests.support.reviewing import press, read_pdf, review
+from aftermap.tests.support.in_qgis.reviewing import press, read_pdf, review
 from qgis.core import QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt

@@ -5,8 +5,8 @@ import pytest
 from aftermap.core.products import BUILDINGS
 from aftermap.plugin.forms import training_inputs
 from aftermap.plugin.review.session import ReviewSession
-from aftermap.tests.support.drawn_layers import box, drawn
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import box, drawn
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from qgis.core import NULL, QgsRasterLayer, QgsVectorLayer
 
 TOWN = """

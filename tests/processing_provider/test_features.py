@@ -3,7 +3,7 @@
 import processing
 import pytest
 from aftermap.processing_provider.algorithms.inputs import export_features
-from aftermap.tests.support.drawn_layers import box, buildings
+from aftermap.tests.support.in_qgis.drawn_layers import box, buildings
 from qgis.core import (
     NULL,
     QgsFeature,

@@ -8,8 +8,8 @@ import pytest
 from aftermap.processing_provider.algorithms.inputs import export_features
 from aftermap.processing_provider.results.layers import find_analysed_area
 from aftermap.tests.support.awkward_crs import AWKWARD_CRS
-from aftermap.tests.support.drawn_layers import NORTH, WEST, box, drawn
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import NORTH, WEST, box, drawn
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from osgeo import gdal
 from qgis.core import (
     QgsApplication,

@@ -1,7 +1,7 @@
 import processing
 import pytest
 from aftermap.processing_provider.algorithms.shipped_models import shipped_models
-from aftermap.tests.support.drawn_layers import NORTH, WEST, drawn
+from aftermap.tests.support.in_qgis.drawn_layers import NORTH, WEST, drawn
 from qgis.core import QgsCoordinateReferenceSystem, QgsDistanceArea, QgsGeometry, QgsPointXY, QgsVectorLayer
 
 

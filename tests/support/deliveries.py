@@ -1,4 +1,4 @@
-"""Imagery and footprints, saved as their providers deliver them. The tests and `benchmarks.deliveries` use them."""
+"""Imagery and footprints, saved as their providers deliver them. The tests and a benchmark use them."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 import numpy as np
-from aftermap.engine.damage.acceptance import Yardstick
+from aftermap.engine.damage.training.acceptance import Yardstick
 from aftermap.models.damage.measures import f1
 from aftermap.models.damage.tiles import Kind
 

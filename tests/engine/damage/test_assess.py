@@ -17,9 +17,9 @@ from aftermap.core.jobs.landslides import BUNDLED_MODEL as LANDSLIDE_MODEL
 from aftermap.core.model_card import AFTER, BEFORE, Input, read_card
 from aftermap.engine.damage.evaluation import Tally
 from aftermap.recipes.data import Data
+from aftermap.tests.support.real.xbd_cases import run_pair
 from aftermap.tests.support.recolouring import recolour
 from aftermap.tests.support.synthetic import UTM, placed, write_raster
-from aftermap.tests.support.xbd_cases import run_pair
 
 
 def matches(result, houses):

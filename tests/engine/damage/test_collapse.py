@@ -17,7 +17,7 @@ from aftermap.engine.tiling.block_runs import BlockRuns
 from aftermap.models.damage.siamese.stages import PairStages
 from aftermap.models.damage.stages import DAMAGE, View
 from aftermap.recipes.data import Data
-from aftermap.tests.support.xbd_cases import is_flagged, run_damage
+from aftermap.tests.support.real.xbd_cases import is_flagged, run_damage
 
 
 @pytest.mark.parametrize("block", [1024, 128])

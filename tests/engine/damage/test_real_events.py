@@ -12,8 +12,8 @@ from aftermap.engine.damage.evaluation import in_common_metres, tally
 from aftermap.engine.damage.mapping import ONE_DATE
 from aftermap.engine.vector.layers import read_layer
 from aftermap.recipes.data import Data
-from aftermap.tests.support.earthquake_cases import Earthquake
-from aftermap.tests.support.xbd_cases import (
+from aftermap.tests.support.real.earthquake_cases import Earthquake
+from aftermap.tests.support.real.xbd_cases import (
     as_jpeg,
     is_flagged,
     is_rubble,

@@ -11,8 +11,8 @@ from aftermap.engine.damage.pair import Pair
 from aftermap.engine.damage.sharpness import check_sharpness
 from aftermap.engine.raster.scene import open_scene
 from aftermap.recipes.data import Data
+from aftermap.tests.support.real.xbd_cases import as_jpeg, rewritten
 from aftermap.tests.support.synthetic import placed
-from aftermap.tests.support.xbd_cases import as_jpeg, rewritten
 
 
 def enlarged(rgb, factor=10, way=cv2.INTER_CUBIC):

@@ -5,8 +5,8 @@ import transformers
 from aftermap.core.errors import InputError, ModelError
 from aftermap.core.jobs.damage import BUNDLED_MODEL
 from aftermap.core.model_card import fingerprint, read_card
-from aftermap.engine.damage.labels import Labels, held_back, users_kinds, with_pseudo_labels
 from aftermap.engine.damage.pipeline import Findings
+from aftermap.engine.damage.training.labels import Labels, held_back, users_kinds, with_pseudo_labels
 from aftermap.engine.vector.layers import Layer
 from aftermap.models.damage.measures import auc
 from aftermap.models.damage.tiles import Kind

@@ -13,9 +13,9 @@ from aftermap.core.provenance import Provenance
 from aftermap.engine.raster.ground import apply_affine
 from aftermap.engine.vector.layers import read_layer
 from aftermap.tests.support.deliveries import as_measured, save_tiles
+from aftermap.tests.support.real.xbd_cases import as_jpeg
 from aftermap.tests.support.scenery import with_cloud
 from aftermap.tests.support.synthetic import placed, write_raster
-from aftermap.tests.support.xbd_cases import as_jpeg
 
 SIDE = 640
 

@@ -2,7 +2,7 @@ import numpy as np
 import shapely
 from aftermap.core.products import BUILDINGS
 from aftermap.engine.results.reading import read_result
-from aftermap.tests.support.made_results import editing
+from aftermap.tests.support.results.made_results import editing
 
 
 def test_a_result_as_footprints_keeps_its_verdicts_and_what_cloud_now_hides(town, assess, save_layer):

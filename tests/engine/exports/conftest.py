@@ -1,7 +1,7 @@
 import pytest
 from aftermap.core.products import BUILDINGS
-from aftermap.tests.support.counted_results import TYPED, line, point, save_layer, save_town, save_wards
-from aftermap.tests.support.made_results import editing
+from aftermap.tests.support.results.counted_results import TYPED, line, point, save_layer, save_town, save_wards
+from aftermap.tests.support.results.made_results import editing
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,8 @@ import pytest
 import shapely
 from aftermap.core.errors import InputError, OutputError
 from aftermap.core.products import BUILDINGS, LANDSLIDES
-from aftermap.tests.support.counted_results import TYPED, point, rectangle, save_halves, save_slides
-from aftermap.tests.support.made_results import NORTH, WEST, editing
+from aftermap.tests.support.results.counted_results import TYPED, point, rectangle, save_halves, save_slides
+from aftermap.tests.support.results.made_results import NORTH, WEST, editing
 from aftermap.tests.support.synthetic import UTM
 from PIL import Image
 

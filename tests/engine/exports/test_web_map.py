@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from aftermap.core.products import LANDSLIDES
 from aftermap.tests.support.browser import DESKTOP, PHONE, chromium, opened, settle
-from aftermap.tests.support.counted_results import TYPED, point, save_city, save_halves, save_slides
+from aftermap.tests.support.results.counted_results import TYPED, point, save_city, save_halves, save_slides
 from aftermap.tests.support.synthetic import UTM
 from PIL import Image
 

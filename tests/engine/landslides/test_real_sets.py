@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from aftermap.models.landslide.tiles import Label
 from aftermap.recipes.data import Data
-from aftermap.tests.support.landslide_scenes import Score, edge_recall_ratio, map_scene, mosaic, save_tile, score_scene
+from aftermap.tests.support.real.landslide_scenes import (
+    Score,
+    edge_recall_ratio,
+    map_scene,
+    mosaic,
+    save_tile,
+    score_scene,
+)
 
 
 def scene_of(data, name, split, folder, every=1):

@@ -12,7 +12,7 @@ from aftermap.core.products import BUILDINGS, LANDSLIDES
 from aftermap.core.progress import Progress
 from aftermap.core.result_store import REJECTED
 from aftermap.engine.results.reading import read_result
-from aftermap.tests.support.made_results import editing, save_result, square
+from aftermap.tests.support.results.made_results import editing, save_result, square
 from aftermap.tests.support.scenery import landslide_scene
 from aftermap.tests.support.synthetic import mask_polygons, placed, write_raster
 

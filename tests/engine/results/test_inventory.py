@@ -7,8 +7,8 @@ import shapely
 from aftermap.core.errors import InputError
 from aftermap.core.products import LANDSLIDES
 from aftermap.engine.results.reading import read_result
-from aftermap.tests.support.counted_results import point, rectangle, save_town
-from aftermap.tests.support.made_results import NORTH, WEST, editing, save_result
+from aftermap.tests.support.results.counted_results import point, rectangle, save_town
+from aftermap.tests.support.results.made_results import NORTH, WEST, editing, save_result
 from aftermap.tests.support.synthetic import UTM
 from rasterio.warp import calculate_default_transform, reproject
 from shapely import affinity

@@ -11,7 +11,7 @@ from aftermap.core.result_store import REJECTED
 from aftermap.engine.results.merging import merge
 from aftermap.engine.results.reading import read_result
 from aftermap.engine.vector.layers import read_layer
-from aftermap.tests.support.made_results import editing, save_result, square
+from aftermap.tests.support.results.made_results import editing, save_result, square
 
 WHOLE = square(-50, -50, 500)
 ROW = square(np.arange(4) * 40, 0, 20)

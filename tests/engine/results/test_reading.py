@@ -8,7 +8,7 @@ from aftermap.core.errors import InputError
 from aftermap.core.products import BUILDINGS, LANDSLIDES
 from aftermap.core.result_store import REJECTED
 from aftermap.engine.results.reading import read_result
-from aftermap.tests.support.made_results import editing, save_result, square
+from aftermap.tests.support.results.made_results import editing, save_result, square
 
 SHAPES = square(np.arange(5) * 30, 0, 20)
 

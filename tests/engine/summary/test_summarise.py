@@ -6,7 +6,7 @@ import rasterio
 import shapely
 from aftermap.core.errors import InputError, OptionError, OutputError
 from aftermap.core.products import BUILDINGS, LANDSLIDES
-from aftermap.tests.support.counted_results import (
+from aftermap.tests.support.results.counted_results import (
     line,
     point,
     rectangle,
@@ -15,7 +15,7 @@ from aftermap.tests.support.counted_results import (
     save_town,
     save_wards,
 )
-from aftermap.tests.support.made_results import NORTH, WEST, editing, save_result, square
+from aftermap.tests.support.results.made_results import NORTH, WEST, editing, save_result, square
 from aftermap.tests.support.synthetic import UTM
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from affine import Affine
 from aftermap.core.errors import Cancelled, InputError, OptionError, OutputError
 from aftermap.core.model_card import Tiling
 from aftermap.core.progress import Progress
@@ -24,6 +25,7 @@ from aftermap.engine.tiling import block_runs
 from aftermap.engine.tiling.journal import open_journal
 from aftermap.engine.vector.layers import read_layer
 from aftermap.models.runtime.cache import cache_folder
+from aftermap.recipes.data import Data
 from aftermap.tests.support.synthetic import placed, write_raster
 from aftermap.tests.support.town import town_pair
 
@@ -40,23 +42,27 @@ def many_blocks(monkeypatch):
 
 @pytest.fixture(params=["map_landslides", "assess_damage"])
 def job(request, run, hills, tmp_path):
-    if request.param == "map_landslides":
-        image = write_raster(tmp_path / "in.tif", hills.rgb)
+    name, _, case = request.param.partition(", ")
+    if name == "map_landslides":
+        image = write_raster(tmp_path / "in.tif", hills.rgb) if not case else tmp_path / "tiles"
+        if case:
+            image.mkdir()
+            for number, tile in enumerate(Data(request.getfixturevalue("data"), "unseen").picture_tiles("iburi")[:10]):
+                place = placed(tile.gsd) @ Affine.translation(number * tile.labels.shape[1], 0)
+                write_raster(image / f"{number}.tif", tile.rgb, place)
         inputs, layer = {"input": image, "probability": tmp_path / "scores.tif"}, "landslides"
     else:
         town = town_pair(640)
         image = write_raster(tmp_path / "in.tif", town.after, placed(0.5))
-        inputs, layer = (
-            {"pre": write_raster(tmp_path / "pre.tif", town.before, placed(0.5)), "post": image},
-            "buildings",
-        )
+        before = {} if case else {"pre": write_raster(tmp_path / "pre.tif", town.before, placed(0.5))}
+        inputs, layer = before | {"post": image}, "buildings"
 
     def go(on_percent=lambda *_: None, on_log=lambda _: None, **options):
         log, cancel = [], threading.Event()
         progress = Progress(
             lambda percent: on_percent(percent, cancel), lambda text: (log.append(text), on_log(text)), cancel=cancel
         )
-        run(request.param, progress, output=tmp_path / "out.gpkg", device="cpu", **inputs, **options)
+        run(name, progress, output=tmp_path / "out.gpkg", device="cpu", **inputs, **options)
         layers = [read_layer(str(tmp_path / "out.gpkg"), name) for name in (layer, "analysed_area")]
         content = [
             (shapely.to_wkb(each.geometries).tolist(), repr({k: v.tolist() for k, v in each.fields.items()}))
@@ -203,3 +209,17 @@ def test_the_papers_windows_resume_and_give_the_same_map_on_a_cluster(job, clust
     resumed = job(**paper)
     assert "Resuming" in resumed.log
     assert resumed.content == job(scheduler=cluster.scheduler_address, **paper).content
+
+
+@pytest.mark.parametrize(
+    ("job", "sign"),
+    [("map_landslides, calibrated mosaic", "learnt the colours"), ("assess_damage, after only", "building(s)")],
+    indirect=["job"],
+)
+def test_a_calibrated_mosaic_and_one_date_resume_and_give_the_same_map_on_a_cluster(job, sign, cluster):
+    with pytest.raises(Cancelled):
+        job(stop_halfway)
+    resumed = job()
+    assert "Resuming" in resumed.log
+    assert sign in resumed.log
+    assert resumed.content == job(scheduler=cluster.scheduler_address).content == job().content

@@ -7,9 +7,9 @@ from aftermap.plugin.run.imagery import measure
 from aftermap.plugin.run.sorting import by_date
 from aftermap.plugin.run.time_estimate import learn_pace
 from aftermap.processing_provider.results.layers import find_imagery, provenance_of
-from aftermap.tests.support.drawn_layers import NORTH, WEST, analysed, box, drawn
-from aftermap.tests.support.dropping import drop, files, finish, layers
-from aftermap.tests.support.waiting import wait_until
+from aftermap.tests.support.in_qgis.drawn_layers import NORTH, WEST, analysed, box, drawn
+from aftermap.tests.support.in_qgis.dropping import drop, files, finish, layers
+from aftermap.tests.support.in_qgis.waiting import wait_until
 from osgeo import gdal
 from qgis.core import (
     Qgis,

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from aftermap.processing_provider.results.layers import find_imagery
-from aftermap.tests.support.dropping import drop, files, finish
+from aftermap.tests.support.in_qgis.dropping import drop, files, finish
 from osgeo import gdal
 from qgis.core import QgsCoordinateReferenceSystem, QgsCoordinateTransform, QgsGeometry, QgsRectangle
 

@@ -7,8 +7,8 @@ from aftermap.core.provenance import Provenance
 from aftermap.processing_provider.algorithms.situation_report import SituationReport
 from aftermap.processing_provider.report.layout import editable_layout
 from aftermap.processing_provider.results.layers import find_analysed_area, new_field
-from aftermap.tests.support.drawn_layers import LANDSLIDE_FIELDS, UTM, analysed, box, buildings, drawn
-from aftermap.tests.support.reviewing import pdf_pages, read_pdf, saved_as
+from aftermap.tests.support.in_qgis.drawn_layers import LANDSLIDE_FIELDS, UTM, analysed, box, buildings, drawn
+from aftermap.tests.support.in_qgis.reviewing import pdf_pages, read_pdf, saved_as
 from osgeo import gdal
 from qgis.core import (
     QgsApplication,

@@ -1,0 +1,1 @@
+"""Training a damage model on the user's imagery."""

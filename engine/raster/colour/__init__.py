@@ -1,0 +1,1 @@
+"""From a raster's bands to a colour photograph."""
