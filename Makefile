@@ -134,7 +134,8 @@ build/geoai/.installed:
 	touch $@
 
 interfaces-benchmark: setup
-	$(IN_QGIS) python -m aftermap.benchmarks.speed.interfaces $(ARGS)
+	$(NEEDS_DATA)
+	$(IN_QGIS) python -m aftermap.benchmarks.speed.interfaces "$(DATA)" $(ARGS)
 
 deliver-benchmark: engine
 	"$(ENGINE)" -m aftermap.benchmarks.speed.deliver $(ARGS)

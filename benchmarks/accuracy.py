@@ -90,10 +90,11 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--exact", action="store_true", help="map in 32-bit floats")
     arguments = parser.parse_args()
     for part in arguments.parts:
         with tempfile.TemporaryDirectory() as scratch:
-            PARTS[part](arguments.data, Path(scratch), model=arguments.model)
+            PARTS[part](arguments.data, Path(scratch), model=arguments.model, exact=arguments.exact)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Benchmark:
 
     unseen: Data  # the earthquake scenes and the drone sites
     val: Data  # the xBD tiles and the unchanged pairs
-    model: Path | None
+    options: dict[str, Any]  # of the job
     only: list[str]
     every: int
 
@@ -40,12 +41,12 @@ class Benchmark:
 
     def unchanged(self) -> None:
         pairs = self.val.unchanged_pairs()[:: self.every]
-        print(f"unchanged pairs: {_share_flagged(run_damage(ASSESS, *pair, model=self.model) for pair in pairs)}")
+        print(f"unchanged pairs: {_share_flagged(run_damage(ASSESS, *pair, **self.options) for pair in pairs)}")
 
     def drone(self) -> None:
         for image, buildings in self.unseen.drone_sites().items():
             if self._is_chosen(image.stem):
-                result = run_damage(ASSESS, None, image, model=self.model)
+                result = run_damage(ASSESS, None, image, **self.options)
                 intact = buildings._replace(fields={"subtype": np.full(len(buildings.geometries), "no-damage")})
                 row(image.stem, [tally(*in_common_metres(result, intact))], ("building_f1", "building_count_f1"))
                 print(f"  {_share_flagged([result])}")
@@ -62,7 +63,7 @@ class Benchmark:
                 replace(pair, post=rewritten(pair.post, Path(scratch) / f"{number}.tif", as_jpeg))
                 for number, pair in enumerate(self._xbd_pairs)
             )
-            tallies = [run_pair(ASSESS, pair, True, model=self.model) for pair in saved]
+            tallies = [run_pair(ASSESS, pair, True, **self.options) for pair in saved]
         plain, compressed = (Tally.pooled(each).figures["intact_flagged"] for each in (self._xbd_tallies, tallies))
         print(
             f"xBD, the after image as JPEG at quality 50: flags {compressed:.1%} of intact buildings, for {plain:.1%}"
@@ -73,7 +74,7 @@ class Benchmark:
         for way, assess in ways.items():
             outcomes = []
             for name, scene in scenes.items():
-                outcomes.append(assess(scene, model=self.model))
+                outcomes.append(assess(scene, **self.options))
                 print(f"{name}, {dates}, {way}: {outcomes[-1]}", flush=True)
             if len(outcomes) > 1:
                 print(f"all scenes, {dates}, {way}: {Outcome.pooled(outcomes)}")
@@ -92,7 +93,7 @@ class Benchmark:
 
     @cached_property
     def _xbd_tallies(self) -> list[Tally]:
-        return [run_pair(ASSESS, pair, True, model=self.model) for pair in self._xbd_pairs]
+        return [run_pair(ASSESS, pair, True, **self.options) for pair in self._xbd_pairs]
 
 
 def _share_flagged(results: Iterable[Layer]) -> str:
@@ -109,9 +110,11 @@ def main() -> None:
     parser.add_argument("--train", action="store_true", help="use the `train` split, on which settings are chosen")
     parser.add_argument("--only", nargs="+", default=["*"], help="patterns for the names of scenes, sites and events")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth xBD tile and unchanged pair")
+    parser.add_argument("--exact", action="store_true", help="map in 32-bit floats")
     arguments = parser.parse_args()
     unseen, val = (Data(arguments.data, "train" if arguments.train else split) for split in ("unseen", "val"))
-    benchmark = Benchmark(unseen, val, arguments.model, arguments.only, arguments.every)
+    options = {"model": arguments.model, "exact": arguments.exact}
+    benchmark = Benchmark(unseen, val, options, arguments.only, arguments.every)
     for part in arguments.parts:
         getattr(benchmark, part.replace("-", "_"))()
 

@@ -12,13 +12,15 @@ import shapely
 from ...engine.output.layer_files import write_layer
 from ...engine.raster.ground import apply_affine
 from ...engine.vector.layers import Layer
+from ...recipes.data import Data
 from ...tests.support.scenery import landslide_scene
 from ...tests.support.synthetic import UTM, mask_polygons, placed
-from ...tests.support.town import town_pair
+from .real import save_city, save_hills
 from .timing import save_scene
 
 
-def write_scenes(folder: Path, side: int) -> None:
+def write_scenes(data: Path, folder: Path, side: int) -> None:
+    """Write real imagery to map, and a generated scene with its landslides to train on."""
     rgb, scars = landslide_scene(side, 31)
     save_scene(folder / f"hills-{side}.tif", rgb)
     for name, polygons in (
@@ -26,10 +28,11 @@ def write_scenes(folder: Path, side: int) -> None:
         ("area", apply_affine(np.array([shapely.box(0, 0, side, side)]), placed(0.8))),
     ):
         write_layer(folder / f"{name}-{side}.gpkg", name, Layer(polygons, {}, pyproj.CRS(UTM)), "analysed_area", "")
-    for name, date in zip(("pre", "post"), town_pair(512, seed=31)[:2]):
-        save_scene(folder / f"{name}-{side}.tif", np.tile(date, (side // 512, side // 512, 1)), transform=placed(0.5))
+    save_hills(Data(data, "val"), "hokkaido", folder / f"hokkaido-{side}.tif", side)
+    for date in ("pre", "post"):
+        save_city(data, date, folder / f"{date}-{side}.tif", side)
 
 
 if __name__ == "__main__":
-    for each in (512, 2048, 4096):
-        write_scenes(Path(sys.argv[1]), each)
+    for each in (512, 1024, 4096):
+        write_scenes(Path(sys.argv[1]), Path(sys.argv[2]), each)

@@ -22,23 +22,21 @@ from ...processing_provider.worker.client import WORKERS
 
 _MAPPING = {"PRE": "{folder}/pre-{side}.tif", "POST": "{folder}/post-{side}.tif"}
 _HILLS, _SCARS = "{folder}/hills-{side}.tif", "{folder}/scars-{side}.gpkg"
+_REAL, _RESULT = "{folder}/hokkaido-{side}.tif", "{folder}/map_landslides-{side}-0.gpkg|layername=landslides"
 # An algorithm, the sides of its scenes, its parameters, and its output's name and ending.
 _CASES: tuple[tuple[str, tuple[int, ...], dict[str, str], str, str], ...] = (
-    ("map_landslides", (512, 4096), {"INPUT": _HILLS}, "OUTPUT", ".gpkg"),
+    ("map_landslides", (512, 4096), {"INPUT": _REAL}, "OUTPUT", ".gpkg"),
     ("assess_damage", (512, 4096), _MAPPING, "OUTPUT", ".gpkg"),
-    ("detect_damage_ubdd", (512, 2048), _MAPPING, "OUTPUT", ".gpkg"),
+    ("detect_damage_ubdd", (512, 1024), _MAPPING, "OUTPUT", ".gpkg"),
+    ("merge_results", (4096,), {"INPUTS": _RESULT}, "OUTPUT", ".gpkg"),
+    ("summarise_result", (4096,), {"INPUT": _RESULT}, "OUTPUT", ".gpkg"),
+    ("export_result", (4096,), {"INPUT": _RESULT}, "OUTPUT", ".html"),
     ("evaluate", (4096,), {"RESULT": _SCARS, "REFERENCE": _SCARS}, "REPORT", ".html"),
-    (
-        "situation_report",
-        (4096,),
-        {"INPUT": "{folder}/map_landslides-{side}-0.gpkg|layername=landslides"},
-        "OUTPUT",
-        ".pdf",
-    ),
-    ("adapt_landslide_model", (4096,), {"INPUT": _HILLS}, "OUTPUT", ""),
+    ("situation_report", (4096,), {"INPUT": _RESULT}, "OUTPUT", ".pdf"),
+    ("adapt_landslide_model", (4096,), {"INPUT": _REAL}, "OUTPUT", ""),
     (
         "train_landslide_model",
-        (2048,),
+        (1024,),
         {"IMAGES": _HILLS, "LANDSLIDES": _SCARS, "AREA": "{folder}/area-{side}.gpkg", "STEPS": "10"},
         "OUTPUT",
         "",
@@ -68,11 +66,11 @@ def _arguments(job: Job, parameters: dict[str, str]) -> list[str]:
     return [job.command, *itertools.chain(*words)]
 
 
-def print_table(folder: Path, wanted: Sequence[str]) -> None:
+def print_table(data: str, folder: Path, wanted: Sequence[str]) -> None:
     engine = os.environ["AFTERMAP_PYTHON"]
     plain = {name: value for name, value in os.environ.items() if name == "HOME" or name.startswith("HF_")}
     in_qgis = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(folder / "profile")}
-    _run(engine, "-I", "-m", "aftermap.benchmarks.speed.interface_scenes", folder, **plain)
+    _run(engine, "-I", "-m", "aftermap.benchmarks.speed.interface_scenes", data, folder, **plain)
     _run("qgis_process", "plugins", "enable", "aftermap", **in_qgis)
     print("| Algorithm | Side | Toolbox, first run | Toolbox or batch row, warm | qgis_process | Command |")
     print("|---|---|---|---|---|---|")
@@ -99,7 +97,7 @@ def main() -> None:
     plugin.initProcessing()
     try:
         with tempfile.TemporaryDirectory() as folder:
-            print_table(Path(folder), sys.argv[1:] or [case[0] for case in _CASES])
+            print_table(sys.argv[1], Path(folder), sys.argv[2:] or [case[0] for case in _CASES])
     finally:
         plugin.unload()
         application.exitQgis()

@@ -1,4 +1,8 @@
-"""An OpenVINO graph's convolutions in 8-bit integers, which an ordinary processor runs up to twice as fast."""
+"""An OpenVINO graph's convolutions in 8-bit integers, which an ordinary processor runs up to twice as fast.
+
+NNCF's default quantisation is as fast on these networks, but strays over three times as far from 32-bit floats, even
+when it is calibrated on real tiles. Real tiles gain nothing here either, so no imagery has to ship with a model.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ _ops = openvino.opset13
 
 
 def trial_pictures(card: ModelCard, count: int = 12, size: int = 256) -> np.ndarray:
-    """Return generated ground with bright patches. No imagery may ship with the plugin."""
+    """Return generated ground with bright patches."""
     rng = BatchRng(0, 0, count, torch.device("cpu"))
     relief = rng.field(size, (4, 8, 16, 32, 64, 128)) * rng.factor(0.05, 0.2)
     patches = (rng.field(size, (8, 16, 32)) > 0.7) * rng.uniform(0, 0.5)

@@ -11,6 +11,7 @@ from ...processing_provider.results.wording import area, grade_counts, number, w
 from ...processing_provider.translation import tr
 from ..widgets.notices import plain_label
 from .runs import Run, State
+from .time_estimate import roughly, seconds_left
 
 
 class RunRow(QFrame):
@@ -45,6 +46,8 @@ class RunRow(QFrame):
             widget.setVisible(bool(self.run.result_id))
 
     def _outcome(self) -> str:
+        if self.run.state is State.RUNNING and (left := seconds_left(self.run.marks)):
+            return tr("Running: {time} left").format(time=roughly(left))
         if self.run.state is not State.DONE:
             return {
                 State.WAITING: tr("Waiting"),

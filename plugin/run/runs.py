@@ -50,11 +50,15 @@ class Run:
     megapixels: float = 0.0  # left at zero if its time says nothing about the computer's speed
     tiles: dict[str, list[str]] = field(default_factory=dict)  # the ids of those that are joined into one input
     state: State = State.WAITING
-    percent: float = 0.0
+    marks: list[tuple[float, float]] = field(default_factory=list)  # when it reached each percentage
     error: str = ""
     warnings: list[str] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)
     result_id: str = ""
+
+    @property
+    def percent(self) -> float:
+        return self.marks[-1][1] if self.marks else 0.0
 
     @property
     def product(self) -> Product:
@@ -142,7 +146,7 @@ class RunQueue(QObject):
 
     def _progressed(self, percent: float) -> None:
         if self._running:
-            self._running.percent = percent
+            self._running.marks.append((time.monotonic(), percent))
             self.changed.emit(self._running)
 
     def _executed(self, succeeded: bool, results: dict[str, Any]) -> None:

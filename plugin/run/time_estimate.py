@@ -1,8 +1,9 @@
-"""How long a run will take: at first as on a two-core laptop, then as this computer's last large run did."""
+"""How long a run will take: as on a two-core laptop, as this computer's last large run did, or as it is going."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from functools import cache
 
 from qgis.core import QgsSettings
@@ -17,6 +18,8 @@ from .imagery import Measures
 _START_SECONDS = 2
 # Below this, a run's time is mostly the engine's start.
 _TELLING_MEGAPIXELS = 15
+# Before this, a run is starting the engine or calibrating, at another pace than it maps.
+_STEADY_PERCENT, _TELLING_SECONDS = 6, 3
 
 
 @cache
@@ -40,6 +43,17 @@ def learn_pace(goal: Goal, size: float, seconds: float) -> None:
     if size >= _TELLING_MEGAPIXELS:
         pace = max(seconds - _START_SECONDS, seconds / 2) / size
         QgsSettings().setValue(f"aftermap/seconds_a_megapixel/{goal.job}", pace)
+
+
+def seconds_left(marks: Sequence[tuple[float, float]]) -> float | None:
+    """Return how long a run still needs, from the times at which it reached each percentage. None while unclear."""
+    steady = [mark for mark in marks if mark[1] >= _STEADY_PERCENT]
+    if not steady:
+        return None
+    (first, start), (last, percent) = steady[0], steady[-1]
+    if last - first < _TELLING_SECONDS or percent - start < 1:
+        return None
+    return (100 - percent) * (last - first) / (percent - start)
 
 
 def roughly(seconds: float) -> str:

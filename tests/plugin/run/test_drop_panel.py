@@ -4,6 +4,8 @@ import shutil
 import pytest
 from aftermap.core.products import goals
 from aftermap.plugin.run.imagery import measure
+from aftermap.plugin.run.row import RunRow
+from aftermap.plugin.run.runs import Run, State
 from aftermap.plugin.run.sorting import by_date
 from aftermap.plugin.run.time_estimate import learn_pace
 from aftermap.processing_provider.results.layers import find_imagery, provenance_of
@@ -204,6 +206,19 @@ def test_resolution_and_area_are_on_the_ground(scenes, project, tmp_path, crs):
     gdal.Warp(str(tmp_path / "warped.tif"), str(scenes / "hills.tif"), dstSRS=crs)
     measures = measure(project.addMapLayer(QgsRasterLayer(str(tmp_path / "warped.tif"))), [], 1)
     assert measures == pytest.approx((0.8, 614.4**2), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("marks", "text"),
+    [
+        ([(0, 1), (30, 5), (31, 10)], "Running"),
+        ([(0, 1), (30, 10), (90, 20)], "Running: about 8 min left"),
+    ],
+)
+def test_a_long_run_says_how_much_is_left_whatever_its_start_took(marks, text, tmp_path):
+    row = RunRow(Run(LANDSLIDES, "hills", {}, {}, tmp_path, state=State.RUNNING, marks=marks))
+    row.refresh()
+    assert (row.status.text(), row.progress.value()) == (text, marks[-1][1])
 
 
 def test_the_estimate_follows_this_computers_pace(panel, scenes):
