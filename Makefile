@@ -3,6 +3,7 @@ QGIS_VERSION ?= 3.44
 QGIS_ENV ?= $(CURDIR)/.qgis
 DATA ?= $(AFTERMAP_TEST_DATA)
 RECIPE ?= bundled
+START := $(if $(filter bundled,$(RECIPE)),0.4.0,0.3.0)
 
 ENGINE := $(CURDIR)/.venv/bin/python
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aftermap
@@ -90,10 +91,14 @@ accuracy: engine
 	$(NEEDS_DATA)
 	"$(ENGINE)" -m aftermap.benchmarks.accuracy "$(DATA)" $(if $(MODEL),--model "$(MODEL)") $(ARGS)
 
-# Release 0.3.0's models: where the recipes start, and a landslide model that several `train` sets are new to.
+# Earlier releases' models. The bundled recipes start from 0.4.0's. Several `train` sets are new to 0.3.0's.
 build/0.3.0/%:
 	mkdir -p $@
 	git archive 3df267c:resources/models/$* | tar -x -C $@
+
+build/0.4.0/%:
+	mkdir -p $@
+	git archive ffc0d81:resources/models/$* | tar -x -C $@
 
 adaptation-benchmark: engine build/0.3.0/landslide
 	$(NEEDS_DATA)
@@ -151,8 +156,8 @@ build/tiles/.prepared: | engine
 	"$(ENGINE)" -m aftermap.recipes.prepare "$(DATA)" build/tiles
 	touch $@
 
-landslide-model damage-model: %-model: build/tiles/.prepared build/0.3.0/%
-	"$(ENGINE)" -m aftermap.recipes.$* build/tiles build/models/$*-$(RECIPE) --recipe $(RECIPE) --start build/0.3.0/$*
+landslide-model damage-model: %-model: build/tiles/.prepared build/$(START)/%
+	"$(ENGINE)" -m aftermap.recipes.$* build/tiles build/models/$*-$(RECIPE) --recipe $(RECIPE) --start build/$(START)/$*
 
 damage-accuracy: engine
 	$(NEEDS_DATA)

@@ -17,6 +17,7 @@ from ..tests.support.real.landslide_scenes import (
     in_degrees,
     map_scene,
     mosaic,
+    province,
     save_tile,
     score_scene,
 )
@@ -78,11 +79,20 @@ def false_alarms(root: Path, scratch: Path, **options: Any) -> None:
         print_shares(f"{name}, tile by tile", saved(tiles))
 
 
+def sparse(root: Path, scratch: Path, **options: Any) -> None:
+    struck, quiet = Data(root, "unseen").picture_tiles("iburi")[::7], Data(root, "val").xbd_tiles("pre")
+    scene = save_tile(province(struck, quiet, 0.001), scratch / "province.tif")
+    print_heading(f"{len(scene.labels):,} px, 0.1% landslide", "Recall", "False area")
+    for name, adapt in (("Default", True), ("`--no-adapt`", False)):
+        score = score_scene(scene, adapt=adapt, **options)
+        print_row(name, score.recall, f"{(score.flagged - score.both) / score.pixels:.2%}")
+
+
 def seams(root: Path, scratch: Path, **options: Any) -> None:
     print_agreements(Data(root, "val").hokkaido_mosaic(6), PICTURE_GSDS["hokkaido"], scratch, options["model"])
 
 
-PARTS = {part.__name__: part for part in (unseen, val, false_alarms, seams)}
+PARTS = {part.__name__: part for part in (unseen, val, false_alarms, sparse, seams)}
 
 
 def main() -> None:

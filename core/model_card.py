@@ -60,6 +60,7 @@ class RoofFinder:
     least_confidence: float  # a roof of a lower mean probability is dropped
     reach: int  # pixels from a roof's core to its farthest edge
     sure_confidence: float = 0.8  # only a roof of this mean probability is added to the user's footprints
+    core_logit: float = 0.0  # A core ends at logit 0, or as low as this where no stronger one is near.
 
 
 @dataclass(frozen=True)
@@ -212,7 +213,7 @@ def _check(card: ModelCard) -> None:
         "logit_offset": within([card.logit_offset], -100, 100),
         "collapse": within([collapse.part_logit, collapse.rubble_logit or 0, collapse.lift or 0], -100, 100)
         and within([collapse.part_side, collapse.rubble_width, collapse.rubble_spill], 0, 256, int),
-        "roof_finder": within([finder.edge_logit], -100, 100)
+        "roof_finder": within([finder.edge_logit, finder.core_logit], -100, 100)
         and within([finder.least_confidence, finder.sure_confidence], -1e-9, 1)
         and within([finder.reach], -1, 256, int)
         if finder

@@ -12,5 +12,5 @@ def recipe_parser(description: str | None, recipes: Iterable[str]) -> argparse.A
     parser.add_argument("tiles", type=Path, help="the folder that recipes.prepare wrote")
     parser.add_argument("output", type=Path)
     parser.add_argument("--recipe", choices=list(recipes), default="bundled")
-    parser.add_argument("--start", type=Path, required=True, help="release 0.3.0's model folder")
+    parser.add_argument("--start", type=Path, required=True, help="the model folder to start from")
     return parser

@@ -12,18 +12,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.model_card import AFTER, BEFORE, PAIR_FPN, Collapse, Input, ModelCard, RoofFinder
+from ..core.model_card import AFTER, BEFORE, PAIR_FPN, WEIGHTS_FILE, Collapse, Input, ModelCard, RoofFinder
 from ..models.damage.siamese.network import PairNetwork
 from ..models.damage.siamese.sampler import PairBatch
 from ..models.damage.siamese.training import PairTask, damage_loss, heads_loss
 from ..models.damage.tiles import Kind, PairGroup
 from ..models.runtime.devices import pick_device
 from ..models.training.loop import Schedule
+from ..models.training.optimiser import copy_weights
 from ..models.weights import save_weights
 from .archive import read_pair_tiles
 from .command import recipe_parser
-from .distillation import CREDIT, TEACHER, WIDTH, Student, Teacher
-from .fine_tuning import fit_in_folder, freeze_slow_layers, in_bfloat16, joined, parted, warm_start
+from .distillation import CREDIT, TEACHER, WIDTH, Teacher, feature_loss
+from .fine_tuning import average_with, fit_in_folder, freeze_slow_layers, in_bfloat16, joined, parted, warm_start
 
 CARD = ModelCard(
     name="Aftermap damage 3",
@@ -33,8 +34,8 @@ CARD = ModelCard(
     anchors=[0.5],
     source_gsds=[0.35, 0.5, 1.0],
     inputs=(Input(BEFORE, optional=True), Input(AFTER)),
-    roof_finder=RoofFinder(edge_logit=0.4, least_confidence=0.72, reach=5),
-    logit_offset=1.0,
+    roof_finder=RoofFinder(edge_logit=-0.3, least_confidence=0.65, reach=6, core_logit=-1.5),
+    logit_offset=0.9,
     collapse=Collapse(lift=2.0, part_logit=0.0, rubble_logit=0.8),
     after_only_weight=0.3,
     credits=[
@@ -67,32 +68,39 @@ _JOINED = 3  # crops each way, in one picture. Pictures come in pairs: one for e
 
 @dataclass(frozen=True)
 class Recipe:
-    schedule: Schedule
+    rounds: tuple[Schedule, ...]
     left_out: tuple[str, ...] = ()
-    fine_tune: bool = True  # a part of release 0.3.0's weights, which saw xBD's `train` tiles and nothing else
+    fine_tune: bool = True
     taught_crops: int | None = 2  # of each batch. The teacher costs more than the student
     distillation: float = 2.0  # the weight of the loss on the teacher's features
 
 
-_SCHEDULE = Schedule(4000, 2 * _JOINED**2, 128, 1.5e-4, 5e-4, seed=1)
+_ROUND = Schedule(4000, 2 * _JOINED**2, 128, 1.5e-4, 5e-4, seed=1)
 RECIPES = {
-    "bundled": Recipe(_SCHEDULE),
-    "without-turkiye": Recipe(replace(_SCHEDULE, steps=1000), ("turkiye-*",)),
+    "bundled": Recipe((_ROUND, replace(_ROUND, steps=3000, seed=2))),
+    # It starts from release 0.3.0's weights, which saw xBD's `train` tiles and nothing else.
+    "without-turkiye": Recipe((replace(_ROUND, steps=600),), ("turkiye-*",)),
 } | {
     # These start from ImageNet's weights, and need a GPU.
     f"without-{event}": Recipe(
-        Schedule(1800, 4 * _JOINED**2, 256, 6e-4, 2e-3), (event,), fine_tune=False, taught_crops=None
+        (Schedule(1800, 4 * _JOINED**2, 256, 6e-4, 2e-3),), (event,), fine_tune=False, taught_crops=None
     )
     for event in LEFT_OUT
 }
 
 
-class ProbedStudent(Student):
-    """Also holds a small head on the teacher's frozen features, which labels the ground that nobody labelled."""
+class Student(nn.Module):
+    """A pair network with the layers that only its training needs."""
 
     def __init__(self, network: PairNetwork) -> None:
-        super().__init__(network, network.grader.head.in_channels)
+        super().__init__()
+        self.network, channels = network, network.grader.head.in_channels
+        self.projection = nn.Sequential(nn.Conv2d(channels, WIDTH, 1), nn.GELU(), nn.Conv2d(WIDTH, WIDTH, 1))
+        # A small head on the teacher's frozen features, which labels the ground that nobody labelled.
         self.probe = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(WIDTH, 32, 1), nn.GELU(), nn.Conv2d(32, 2, 3, 1, 1))
+
+    def forward(self, pictures: Tensor) -> Any:
+        return self.network(pictures)
 
 
 def _by_crop(heads: Any) -> Any:
@@ -103,8 +111,8 @@ def _by_crop(heads: Any) -> Any:
 class DistilledPairs(PairTask):
     """The after-only head learns the teacher's features, which the teacher reads from the unchanged crop."""
 
-    def __init__(self, groups: Sequence[PairGroup], recipe: Recipe, teacher: Teacher, device: torch.device) -> None:
-        super().__init__(groups, recipe.schedule, device)
+    def __init__(self, groups: Sequence[PairGroup], recipe: Recipe, schedule: Schedule, teacher: Teacher) -> None:
+        super().__init__(groups, schedule, teacher.device)
         self._teacher, self._weight = teacher, recipe.distillation
         self.frozen_norms, self._taught = recipe.fine_tune, slice(recipe.taught_crops)
 
@@ -119,7 +127,9 @@ class DistilledPairs(PairTask):
                 self._teacher(plain.after, 8),
             )
             guessed = student.probe(taught)
-            mimicry = student.feature_loss(heads.after_only.features[some], taught, plain.kinds != Kind.NODATA)
+            mimicry = feature_loss(
+                student.projection(heads.after_only.features[some]), taught, plain.kinds != Kind.NODATA
+            )
         loss = heads_loss(heads, changed) + damage_loss(guessed, plain.kinds, plain.numbers) + self._weight * mimicry
         if step < _PROBE_WARM_UP:
             return loss
@@ -155,8 +165,16 @@ def train(recipe: Recipe, tiles: Path, teacher: str, output: Path, start: Path) 
     if recipe.fine_tune:
         warm_start(network, start)
         freeze_slow_layers(network.encoder)
-    task = DistilledPairs(read_groups(tiles, recipe.left_out), recipe, Teacher(teacher, device), device)
-    fit_in_folder(ProbedStudent(network).to(device), task, output)
+    groups, dino = read_groups(tiles, recipe.left_out), Teacher(teacher, device)
+    for number, schedule in enumerate(recipe.rounds, 1):
+        folder = output / f"round-{number}"
+        if not (folder / WEIGHTS_FILE).exists():
+            before = copy_weights(network.to(device))
+            fit_in_folder(Student(network).to(device), DistilledPairs(groups, recipe, schedule, dino), folder)
+            if recipe.fine_tune and not recipe.left_out:
+                average_with(network, before)
+            save_weights(folder, network)
+        warm_start(network, folder)
     save_weights(output, network)
     replace(CARD, training=asdict(recipe)).write(output)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import rasterio
 
 from ..core.progress import Progress
 from ..engine.damage.grades import read_kinds
@@ -33,6 +34,10 @@ GROUND_GSD, CLOUDS_GSD = 2.0, 10.0
 def _picture_tile(image: Path, mask: Path | None, gsd: float) -> Tile:
     rgb = np.asarray(cv2.imread(str(image), cv2.IMREAD_COLOR_RGB))
     scars = False if mask is None else np.asarray(cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE)) > 127
+    return _tile(rgb, scars, gsd)
+
+
+def _tile(rgb: np.ndarray, scars: np.ndarray | bool, gsd: float) -> Tile:
     # Pure black is nodata, but a few black pixels are a shadow.
     black = cv2.morphologyEx(cv2.inRange(rgb, np.zeros(3), np.zeros(3)), cv2.MORPH_OPEN, np.ones((7, 7)))
     return Tile(rgb, np.where(black, Label.NODATA, scars).astype(np.uint8), gsd)
@@ -118,8 +123,8 @@ class Data:
         """Return the same as landslide-free ground, all at 1 m."""
         tiles = []
         for pair in self.xbd_pairs():
-            with Scene(str(getattr(pair, date)), mask_cloud=False) as scene:
-                tiles.append(_picture_tile(getattr(pair, date), None, scene.gsd).at_anchor(1.0))
+            with Scene(str(path := getattr(pair, date)), mask_cloud=False) as scene, rasterio.open(path) as raster:
+                tiles.append(_tile(cv2.merge(list(raster.read())), False, scene.gsd).at_anchor(1.0))
         return tiles
 
     def xbd_pairs(self) -> list[XbdPair]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 TEACHER = "facebook/dinov2-small"
@@ -19,7 +19,7 @@ _LAYERS = 9
 class Teacher:
     def __init__(self, name: str, device: torch.device) -> None:
         model: Any = transformers.AutoModel.from_pretrained(name, num_hidden_layers=_LAYERS)  # nosec B615
-        self._model = model.to(device, torch.bfloat16).eval()
+        self.device, self._model = device, model.to(device, torch.bfloat16).eval()
         self._mean, self._std = (
             torch.tensor(each, device=device).view(1, 3, 1, 1)
             for each in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -37,19 +37,8 @@ class Teacher:
         return ((tokens - mean) / spread).unflatten(1, (cells, cells)).permute(0, 3, 1, 2)
 
 
-class Student(nn.Module):
-    """A network with the layers that only its training needs."""
-
-    def __init__(self, network: Any, channels: int) -> None:
-        super().__init__()
-        self.network = network
-        self.projection = nn.Sequential(nn.Conv2d(channels, WIDTH, 1), nn.GELU(), nn.Conv2d(WIDTH, WIDTH, 1))
-
-    def forward(self, pictures: Tensor) -> Any:
-        return self.network(pictures)
-
-    def feature_loss(self, features: Tensor, taught: Tensor, seen: Tensor) -> Tensor:
-        """Return the mean cosine distance from the teacher's features, where there is imagery."""
-        weights = functional.adaptive_avg_pool2d(seen.float(), taught.shape[-1])[:, 0]
-        distances = 1 - functional.cosine_similarity(self.projection(features).float(), taught)
-        return (distances * weights).sum() / weights.sum().clamp(min=1)
+def feature_loss(features: Tensor, taught: Tensor, seen: Tensor) -> Tensor:
+    """Return the mean cosine distance from the teacher's features, where there is imagery."""
+    weights = functional.adaptive_avg_pool2d(seen.float(), taught.shape[-1])[:, 0]
+    distances = 1 - functional.cosine_similarity(features.float(), taught)
+    return (distances * weights).sum() / weights.sum().clamp(min=1)

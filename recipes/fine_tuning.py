@@ -1,4 +1,4 @@
-"""What makes it affordable to train release 0.3.0's networks further on a processor."""
+"""What makes it affordable to train an earlier release's networks further on a processor."""
 
 from __future__ import annotations
 
@@ -17,6 +17,11 @@ from ..models.training.loop import TrainingTask, fit
 def warm_start(network: nn.Module, start: Path) -> None:
     """Load the weights of the model folder `start`. Layers that it lacks keep theirs."""
     network.load_state_dict(load_file(start / WEIGHTS_FILE), strict=False)
+
+
+def average_with(network: nn.Module, weights: dict[str, Tensor]) -> None:
+    """Move a fine-tuned network halfway back to where it began. The mean keeps what either knows."""
+    network.load_state_dict({name: (tuned + weights[name]) / 2 for name, tuned in network.state_dict().items()})
 
 
 def freeze_slow_layers(encoder: Any) -> None:

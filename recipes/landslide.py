@@ -87,7 +87,7 @@ class Recipe:
 _SCHEDULE = Schedule(14_000, _JOINED**2, 192, 1.5e-4, 5e-4, seed=3)
 RECIPES = {
     "bundled": Recipe(_SCHEDULE),
-    # Settings are chosen on the sets that this one has not seen. Start it from release 0.3.0's weights.
+    # Settings are chosen on the sets that this one has not seen. It starts from release 0.3.0's weights.
     "trial": Recipe(replace(_SCHEDULE, steps=900), ("planet-g0", "planet-g1", "planet-g4", "sichuan")),
 }
 

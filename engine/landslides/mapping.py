@@ -5,8 +5,9 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import shapely
@@ -16,6 +17,7 @@ from ...core.model_card import AFTER, ModelCard
 from ...core.outputs.rule import Destination
 from ...core.products import AREA, LANDSLIDES
 from ...core.progress import Progress
+from ...models.landslide.scalar.scene_calibration import is_steady, saw_too_few
 from ...models.runtime.portable import ModelFolder
 from ..mapping import MappingRun
 from ..output.score_raster import BYTES_A_PIXEL, ScoreRaster
@@ -24,13 +26,15 @@ from ..raster.stack import RasterStack
 from ..raster.terrain import Terrain
 from ..tiling.block_runs import Coverage
 from ..tiling.blocks import area_of_interest
+from ..tiling.segmentation import Segmentation
 from ..vector.layers import Layer
 from ..vector.polygons import Shapes
 from .adaptation_report import adaptation_report
-from .adapting import adapt_model, calibrate
+from .adapting import Adapted, adapt_model, calibrate
 from .anchoring import anchored_grid, open_model
 from .before import check_overlap, keep_new
 from .inference import Inference
+from .sampling import ground_around
 
 _POLYGON_BYTES_A_PIXEL = 0.05
 
@@ -60,7 +64,7 @@ def find_landslides(
     run: MappingRun,
     adjust: Callable[[Inference, RasterStack, shapely.Geometry | None], Inference] = lambda inference, *_: inference,
 ) -> tuple[Layer, Coverage, dict[Destination, Path]]:
-    """Return what `run.finish` takes. `adjust` may change the inference on the image, and then on the earlier one."""
+    """Return what `run.finish` takes. `adjust` may change each inference: the earlier image's comes last."""
     model = ModelFolder(*open_model(options.model))
     stack, area, earlier, terrain = inputs = _open_inputs(options, model.card, run)
     grid, within = Inference(model, options, run.progress).output_grid(stack, area)
@@ -68,8 +72,12 @@ def find_landslides(
     run.begin(stack, pixels * (_POLYGON_BYTES_A_PIXEL + BYTES_A_PIXEL * bool(options.probability)))
     scratch = Path(run.enter_context(tempfile.TemporaryDirectory()))
     files: dict[Destination, Path] = {}
-    if options.adapt and (options.self_trains or "adapted" not in model.card.training):
-        model = _adapt(options, inputs, model, scratch, files, run)
+    adapts = options.adapt and (options.self_trains or "adapted" not in model.card.training)
+    adapting = run.progress.part(0, _adapting_share(options))
+    if adapted := adapt_model([inputs[:2]], model, options, scratch, adapting) if adapts else None:
+        model = adapted.model
+        _note_adaptation(adapted, stack, options, scratch, files, run)
+        options = replace(options, second_look=options.second_look and not is_steady(adapted.outcome))
     mapping = run.progress.part(_adapting_share(options), 0.95)
     inference = adjust(Inference(model, options, mapping), stack, area)
     device = "a cluster" if options.scheduler else inference.runner().description
@@ -81,6 +89,12 @@ def find_landslides(
     part = mapping.part(0, 0.6 if earlier else 1)
     shapes, coverage = inference.segmentation.run(stack, area, run.runs, part, raster)
     coverage.check(stack)
+    if adapted and (again := _calibrate_on_finds(adapted, shapes, inputs, options, part.part(1, 1))):
+        adapted, near = again
+        inference = adjust(Inference(adapted.model, options, mapping), stack, area)
+        segmentation = replace(cast(Segmentation, inference.segmentation), only_near=near)
+        shapes = segmentation.run(stack, area, run.runs, part.part(1, 1), raster)[0]
+        _note_adaptation(adapted, stack, options, scratch, files, run)
     if earlier:
         inference = Inference(_for_earlier_image(model, earlier, options, mapping), options, mapping)
         segmentation = adjust(inference, earlier, None).segmentation
@@ -111,24 +125,31 @@ def _adapting_share(options: MapOptions) -> float:
     return 0.7 if options.adapt and options.self_trains else 0.05
 
 
-def _adapt(
+def _calibrate_on_finds(
+    first: Adapted, found: Shapes, inputs: _Inputs, options: MapOptions, progress: Progress
+) -> tuple[Adapted, shapely.Geometry] | None:
+    """Calibrate on the landslides of a first map, if the sample missed them. Return also where to map again."""
+    if options.self_trains or not saw_too_few(first.outcome) or not len(found.polygons):
+        return None
+    near = ground_around(inputs.stack.to_grid(found.polygons, inputs.stack.crs), inputs.stack, inputs.area)
+    second = calibrate([(inputs.stack, near)], first.model, options, progress)
+    return (second, near) if second and second.model.card.colour_model else None
+
+
+def _note_adaptation(
+    adapted: Adapted,
+    stack: RasterStack,
     options: MapOptions,
-    inputs: _Inputs,
-    model: ModelFolder,
     scratch: Path,
     files: dict[Destination, Path],
     run: MappingRun,
-) -> ModelFolder:
-    """Return the model to map with, record what was done, and add the report to `files` if it was asked for."""
-    adapted = adapt_model([inputs[:2]], model, options, scratch, run.progress.part(0, _adapting_share(options)))
-    if not adapted:
-        return model
+) -> None:
+    """Record what was done, and add the report to `files` if it was asked for."""
     run.note({"Adaptation": adapted.outcome.verdict})
     if options.report:
         report = files[run.places["report"]] = scratch / "report.html"
-        page = adaptation_report(f"{model.card.name} to {inputs.stack.name}", adapted.outcome)
+        page = adaptation_report(f"{adapted.model.card.name} to {stack.name}", adapted.outcome)
         report.write_text(page, encoding="utf-8")
-    return adapted.model
 
 
 def _for_earlier_image(

@@ -52,6 +52,13 @@ def sample_tiles(targets: Sequence[Target], count: int, side: int, seed: int, pr
     return list(itertools.islice(filter(None, tried), _affordable(targets, count, side)))
 
 
+def ground_around(landslides: np.ndarray, stack: RasterStack, area: shapely.Geometry | None) -> shapely.Geometry:
+    """Return the sample's cells that hold any of these polygons, which are in the grid's pixels."""
+    cells = np.array([block.core.polygon for block in blocks_in(stack.grid, Tiling(_SIDE), area)])
+    around = shapely.union_all(cells[np.unique(shapely.STRtree(cells).query(landslides, "intersects")[1])])
+    return around if area is None else around.intersection(area)
+
+
 def sample_with_landslides(
     targets: Sequence[Target], predict: Predict, seed: int, progress: Progress
 ) -> tuple[list[Tile], list[np.ndarray]]:

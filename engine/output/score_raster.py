@@ -34,7 +34,7 @@ class ScoreRaster:
     ) -> None:
         self._draft, self._finished, self._bounds = scratch / "draft.tif", scratch / "probability.tif", grid.box
         self._area = None if area is None else shapely.STRtree([area])
-        self._filled = 0
+        self._filled: dict[Box, int] = {}  # A box may be written again.
         self._dataset = rasterio.open(
             self._draft,
             "w",
@@ -59,7 +59,7 @@ class ScoreRaster:
         if self._area is not None:
             valid &= rasterize_box(self._area, box)
         values = np.where(valid, steps / np.float32(_STEPS), np.float32(NODATA))
-        self._filled += int(np.count_nonzero(valid))
+        self._filled[box] = int(np.count_nonzero(valid))
         with self._writing():
             self._dataset.write(values, 1, window=box.within(self._bounds))
 
@@ -82,7 +82,7 @@ class ScoreRaster:
             # GDAL reports nothing if the disk fills as it closes a file, and the missing tiles read as nodata.
             with rasterio.open(self._finished) as raster:
                 tiles = (raster.read(1, window=window) for _, window in raster.block_windows())
-                if sum(np.count_nonzero(tile != NODATA) for tile in tiles) != self._filled:
+                if sum(np.count_nonzero(tile != NODATA) for tile in tiles) != sum(self._filled.values()):
                     raise RasterioError("it was cut short")
         return self._finished
 

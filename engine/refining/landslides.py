@@ -69,10 +69,12 @@ def refine_landslides(result: MapResult, options: RefineOptions, progress: Progr
             result, False, f"The map was kept. Confirm, draw or reject at least {FEWEST_VERDICTS} landslides."
         )
     learnt: list[Correction] = []
+    stacks: list[RasterStack] = []
 
     def corrected(inference: Inference, stack: RasterStack, area: shapely.Geometry | None) -> Inference:
-        if not (is_earlier := bool(learnt)):
-            learnt.append(correct(sample_pixels(inference, stack, area, _verdicts(result, stack))))
+        stacks.append(stack)
+        if not (is_earlier := stack is not stacks[0]):
+            learnt[:] = [correct(sample_pixels(inference, stack, area, _verdicts(result, stack)))]
         if not (model := learnt[0].model):
             raise _NoBetter
         if is_earlier:  # On the pre-event image, a scar that either model sees is an old one.

@@ -27,6 +27,7 @@ class Segmentation:
     settings: object  # all else that decides the logits
     tiling: Tiling
     threshold: float = 0.5
+    only_near: shapely.Geometry | None = None  # Blocks that do not touch it are left out.
 
     def run(
         self,
@@ -53,7 +54,8 @@ class Segmentation:
                 raster.write(core, steps)
             return outlines
 
-        blocks, settings = blocks_in(stack.grid, self.tiling, area), (self.settings, self.threshold, keeps_steps)
+        wanted = area if self.only_near is None else self.only_near
+        blocks, settings = blocks_in(stack.grid, self.tiling, wanted), (self.settings, self.threshold, keeps_steps)
         coverage = runs.cover(stack, area, blocks, trace, settings, progress, collect)
         polygons, confidences = join(coverage.answers, area)
         return Shapes(stack.to_map(polygons), confidences), coverage

@@ -18,6 +18,7 @@ from ..stages import DAMAGE, DESTRUCTION, FEATURES, WORST_PART, Instance, Scores
 WIDER_CHANGE, OWN_CHANGE = "wider_change", "own_change"
 # A square counts as a part of a building if the building fills this much of it.
 _LEAST_FILL = 0.6
+_AROUND_A_CORE, _CORE_FALL = np.ones((15, 15), np.uint8), 2
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class PairStages:
         roof, core = (cv2.resize(each, view.earliest.shape[1::-1]) for each in view.through(self.runner)[0])
         # Training does not say what nodata is, and the network often takes it for a roof.
         roof = np.where(_is_black(view.earliest), np.float32(-1), roof)
-        cores = (np.minimum(roof - edge, core) > 0).view(np.uint8)
+        # A cluttered roof has a faint core. One low threshold for all would join the strong cores of a dense block.
+        core_edge = (cv2.dilate(core, _AROUND_A_CORE) - _CORE_FALL).clip(finder.core_logit, 0)
+        cores = ((roof > edge) & (core > core_edge)).view(np.uint8)
         _, numbers, boxes, _ = cv2.connectedComponentsWithStats(cores)
         distances, nearest = cv2.distanceTransformWithLabels(1 - cores, cv2.DIST_L2, 3)
         nearest *= (roof > edge) & (distances <= reach)

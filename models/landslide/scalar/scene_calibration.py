@@ -18,7 +18,8 @@ from .outcome import Outcome
 # docs/adaptation.md says how the limits in this module were chosen.
 LEAST_SURE_PIXELS, _LARGE_SAMPLE = 300, 300_000
 _FINE_GSD, _COARSE_GSD = 2, 6
-_FILLING_GROWTH, _FILLING_LIFT = 1.15, 3.5
+_STEADY_IOU = 0.8
+_FINE_FILLING_GROWTH, _FILLING_GROWTH, _FILLING_LIFT = 1.15, 1.5, 3.5
 
 
 def try_colour_correction(
@@ -45,8 +46,8 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
         "it sees too few landslides here to learn from, and adapting would invent some",
     )
     checks = [sure, *_signs_of_doubt(start, gsd)]
-    # In fine imagery a network can be sure of itself, and still leave out whole parts of a large slide.
-    may_fill_in = sure.passed and gsd < _FINE_GSD and start.logits.size >= _LARGE_SAMPLE
+    # A network can be sure of itself, and still leave out whole parts of its landslides.
+    may_fill_in = sure.passed and gsd < _COARSE_GSD and start.logits.size >= _LARGE_SAMPLE
     if first_failure(checks) and not may_fill_in:
         return card, so_far._replace(checks=checks)
     pictures = [correct_colours(tile.rgb, card.colour_correction) for tile in so_far.tiles]
@@ -54,7 +55,8 @@ def try_colour_model(card: ModelCard, so_far: Outcome) -> tuple[ModelCard, Outco
     tried = start.with_maps([add_colour_logits(logits.copy(), rgb, model) for rgb, logits in zip(pictures, start.maps)])
     growth = tried.flagged.sum() / start.flagged.sum()
     lift = float((tried.logits - start.logits)[start.flagged].mean())
-    if may_fill_in and growth >= _FILLING_GROWTH and lift >= _FILLING_LIFT:
+    filling_growth = _FINE_FILLING_GROWTH if gsd < _FINE_GSD else _FILLING_GROWTH
+    if may_fill_in and growth >= filling_growth and lift >= _FILLING_LIFT:
         checks = [sure]
     common = "its landslides' colours are too common here"
     checks += [
@@ -74,9 +76,21 @@ def _signs_of_doubt(start: Predictions, gsd: float) -> list[Check]:
     """
     least = 2.0 if gsd > _COARSE_GSD else 0.55 if start.logits.size >= _LARGE_SAMPLE else 1.1
     return [
-        Check("Agreement between two views (IoU)", start.tta_iou, 0, 0.8, "it is already steady on this imagery"),
+        Check(
+            "Agreement between two views (IoU)", start.tta_iou, 0, _STEADY_IOU, "it is already steady on this imagery"
+        ),
         Check("Near misses for each flagged pixel", start.near_misses, least, math.inf, "it seems to miss little here"),
     ]
+
+
+def saw_too_few(outcome: Outcome) -> bool:
+    """Tell whether the sample showed too little landslide to calibrate on."""
+    return bool((outcome.after.logits > SURE).sum() < LEAST_SURE_PIXELS)
+
+
+def is_steady(outcome: Outcome) -> bool:
+    """Tell whether the model agreed with itself from the start, so that a second look would change little."""
+    return outcome.before.tta_iou > _STEADY_IOU
 
 
 def is_unsure(outcome: Outcome) -> bool:

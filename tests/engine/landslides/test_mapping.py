@@ -113,7 +113,7 @@ def test_blocks_outside_the_area_are_never_read(mapped, tmp_path, monkeypatch):
         Scene, "read_with_cloud", lambda scene, grid, box, *rest: boxes.append(box) or read(scene, grid, box, *rest)
     )
     mapped(image, extent=(480_000, 2_999_900, 480_100, 3_000_000))
-    assert [box.left <= 0 for box in boxes] == [True, True]  # Calibration's one tile, and the one block.
+    assert {box.left <= 0 for box in boxes} == {True}
 
 
 def test_probability_is_a_cog_that_agrees_with_the_polygons(hills, mapped, tmp_path):

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from aftermap.models.landslide.tiles import Label
+import rasterio
 from aftermap.recipes.data import Data
 from aftermap.tests.support.real.landslide_scenes import (
     Score,
     edge_recall_ratio,
     map_scene,
     mosaic,
+    province,
     save_tile,
     score_scene,
 )
@@ -27,7 +28,7 @@ def scene_of(data, name, split, folder, every=1):
         ("planet", "unseen", 1, 0.4),
         ("gvlm", "unseen", 1, 0.55),
         ("jinsha", "unseen", 1, 0.55),
-        ("sentinel2", "val", 2, 0.28),
+        ("sentinel2", "val", 2, 0.33),
         ("hokkaido", "val", 2, 0.55),
         ("bijie", "val", 3, 0.5),
     ],
@@ -39,7 +40,7 @@ def test_each_set_keeps_its_floor_and_adapting_does_no_harm(data, tmp_path, name
 
 
 def test_calibration_finds_what_the_network_misses_up_to_the_edge_and_repeats(data, tmp_path):
-    scene = scene_of(data, "iburi", "unseen", tmp_path, 4)
+    scene = scene_of(data, "iburi", "unseen", tmp_path, 2)
     (flagged, result), (again, _) = map_scene(scene), map_scene(scene)
     assert Score.of(flagged, scene.labels).iou > score_scene(scene, adapt=False).iou + 0.1
     assert edge_recall_ratio(flagged, scene.labels) > 0.8
@@ -52,14 +53,15 @@ def test_loc_beats_no_adaptation_on_a_real_shift(data, tmp_path):
     assert score_scene(scene, method="loc", guard=False).iou > score_scene(scene, adapt=False).iou + 0.1
 
 
-def test_calibration_finds_the_few_landslides_of_a_large_quiet_scene(data, tmp_path):
-    quiet = [tile for tile in Data(data, "val").xbd_tiles("pre") if (tile.labels != Label.NODATA).all()]
-    struck = Data(data, "unseen").picture_tiles("iburi")[:1]
-    scene = save_tile(mosaic(struck + quiet), tmp_path / "province.tif")
-    adapted, plain = (score_scene(scene, adapt=adapt) for adapt in (True, False))
-    assert adapted.true < 0.01 * adapted.pixels
-    assert adapted.recall >= plain.recall
-    assert adapted.flagged - adapted.both < 0.003 * adapted.pixels
+def test_calibration_finds_the_few_landslides_that_its_sample_misses(data, tmp_path):
+    struck, quiet = Data(data, "unseen").picture_tiles("iburi")[::7], Data(data, "val").xbd_tiles("pre")
+    scene = save_tile(province(struck, quiet, 0.001), tmp_path / "province.tif")
+    adapted, plain = score_scene(scene, probability=tmp_path / "p.tif"), score_scene(scene, adapt=False)
+    assert adapted.true < 0.0011 * adapted.pixels
+    assert adapted.recall > plain.recall + 0.2
+    assert adapted.flagged - adapted.both < 0.001 * adapted.pixels
+    with rasterio.open(tmp_path / "p.tif") as raster:
+        assert np.count_nonzero(raster.read(1) > 0.5) == pytest.approx(adapted.flagged, rel=0.05)
 
 
 @pytest.mark.parametrize("method", ["auto", "loc"])

@@ -155,8 +155,9 @@ def test_blocks_of_other_pixels_or_options_are_not_reused(job):
         stale.unlink()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster():
+    """One for each test, since Dask does not always replace a worker that was killed."""
     with distributed.LocalCluster(
         2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
     ) as local:
@@ -165,7 +166,7 @@ def cluster():
 
 def test_a_cluster_gives_the_same_polygons_also_when_a_worker_is_killed(job, cluster):
     with distributed.Client(cluster) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=60)
         victims = list(client.run(os.getpid).values())[:1]
 
     def kill_one(percent, _):

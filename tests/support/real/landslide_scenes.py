@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -81,6 +82,15 @@ def mosaic(tiles: Sequence[Tile], gap: int = GAP) -> Tile:
     for tile, (top, left, bottom, right) in zip(tiles, corners):
         rgb[top:bottom, left:right], labels[top:bottom, left:right] = tile.rgb, tile.labels
     return Tile(rgb * (labels != Label.NODATA)[..., None], labels, tiles[0].gsd)
+
+
+def province(struck: Sequence[Tile], quiet: Sequence[Tile], share: float) -> Tile:
+    """Return a square of landslide-free tiles, with the `struck` ones together in one corner, as `share` of it."""
+    side = len(struck[0].labels)
+    count = math.ceil(math.sqrt(sum((tile.labels == Label.LANDSLIDE).mean() for tile in struck) / share))
+    whole = [tile for tile in quiet if min(tile.labels.shape) >= side and (tile.labels != Label.NODATA).all()]
+    tiles = itertools.islice(itertools.chain(struck, itertools.cycle(whole)), count**2)
+    return mosaic([Tile(tile.rgb[:side, :side], tile.labels[:side, :side], struck[0].gsd) for tile in tiles], 0)
 
 
 def save_tile(tile: Tile, path: Path) -> LabelledScene:
