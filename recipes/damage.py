@@ -36,7 +36,7 @@ CARD = ModelCard(
     inputs=(Input(BEFORE, optional=True), Input(AFTER)),
     roof_finder=RoofFinder(edge_logit=-0.3, least_confidence=0.65, reach=6, core_logit=-1.5),
     logit_offset=0.9,
-    collapse=Collapse(lift=2.0, part_logit=0.0, rubble_logit=0.8),
+    collapse=Collapse(lift=2.0, part_logit=0.0, rubble_logit=0.8, rubble_width=15, rubble_spill=4),
     after_only_weight=0.3,
     credits=[
         "xBD: Gupta et al. 2019, arXiv:1911.09296; Maxar Open Data (CC BY-NC-SA 4.0)",

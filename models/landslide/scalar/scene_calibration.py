@@ -90,7 +90,7 @@ def saw_too_few(outcome: Outcome) -> bool:
 
 def is_steady(outcome: Outcome) -> bool:
     """Tell whether the model agreed with itself from the start, so that a second look would change little."""
-    return outcome.before.tta_iou > _STEADY_IOU
+    return outcome.before.logits.size >= _LARGE_SAMPLE and outcome.before.tta_iou > _STEADY_IOU
 
 
 def is_unsure(outcome: Outcome) -> bool:
