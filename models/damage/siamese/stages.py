@@ -18,6 +18,7 @@ from ..stages import DAMAGE, DESTRUCTION, FEATURES, WORST_PART, Instance, Scores
 WIDER_CHANGE, OWN_CHANGE = "wider_change", "own_change"
 # A square counts as a part of a building if the building fills this much of it.
 _LEAST_FILL = 0.6
+_FARTHEST_RUBBLE = 60  # pixels
 _AROUND_A_CORE, _CORE_FALL = np.ones((15, 15), np.uint8), 2
 
 
@@ -60,13 +61,14 @@ class PairStages:
         rubble = (logits > cast(float, collapse.rubble_logit)) & ~_is_black(view.after)
         ruins = painted([each for each in roofs if each.share_in(rubble) > 0.5], rubble.shape)
         spilled = cv2.dilate(ruins.view(np.uint8), disc(2 * collapse.rubble_spill + 1)).view(bool)
-        loose = (rubble & ~spilled & ~painted(roofs, rubble.shape)).view(np.uint8)
+        standing = painted(roofs, rubble.shape)
+        loose = (rubble & ~spilled & ~standing).view(np.uint8)
         heaps = cv2.morphologyEx(loose, cv2.MORPH_OPEN, disc(collapse.rubble_width))
         _, numbers, boxes, _ = cv2.connectedComponentsWithStats(heaps, connectivity=4)
         instances = []
         for number, (left, top, width, height, _) in enumerate(boxes[1:].tolist(), 1):
             instances.append(Instance(left, top, numbers[top : top + height, left : left + width] == number))
-        return instances
+        return instances if view.before is None else [each for each in instances if _was_built_up(each, standing)]
 
     def score(self, view: View, instances: Sequence[Instance]) -> Scores:
         """Return the means of the network's outputs over each building, and the logit of its worst part."""
@@ -99,6 +101,12 @@ class PairStages:
                 middles = (fill >= _LEAST_FILL) & in_core[each.place]
                 worst[row] = np.max(total[middles] / fill[middles], initial=-np.inf)
         return worst - self.card.collapse.part_logit
+
+
+def _was_built_up(heap: Instance, roofs: np.ndarray) -> bool:
+    """Tell whether a roof stood near a heap. Glitter on water and freshly turned soil look like rubble too."""
+    around = np.add(heap.box, np.multiply((-1, -1, 1, 1), _FARTHEST_RUBBLE))
+    return bool(roofs[Instance.of_box(around.tolist(), roofs.shape).place].any())
 
 
 def _is_black(rgb: np.ndarray) -> np.ndarray:

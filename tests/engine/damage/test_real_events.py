@@ -55,6 +55,10 @@ def test_rubble_is_mapped_where_no_building_is_found(city):
     assert is_flagged(result)[is_rubble(result)].all()
 
 
+def test_plain_rubble_is_flagged_in_dim_light(data):
+    assert Earthquake.read(Data(data, "unseen"), "islahiye").given_outlines().ruins.mean() >= 0.07
+
+
 @pytest.mark.xfail(reason="a known failure of the bundled model: see docs/models.md", strict=True)
 def test_a_dim_after_image_of_another_city_shows_its_ruins(data, tmp_path):
     town = Earthquake.read(Data(data, "unseen"), "islahiye").cropped(400, tmp_path)
@@ -104,10 +108,14 @@ def test_another_season_is_not_damage(data):
     assert np.concatenate([is_flagged(each) for each in results]).mean() <= 0.05
 
 
+def test_glitter_on_a_lake_is_not_rubble(data):
+    assert is_rubble(run_damage(ASSESS, *Data(data, "val").unchanged_pairs()[11])).sum() <= 2
+
+
 def test_the_buildings_of_a_dense_town_come_apart(data):
     ((image, buildings),) = Data(data, "unseen").drone_sites().items()
     intact = buildings._replace(fields={"subtype": np.full(len(buildings.geometries), "no-damage")})
     figures = tally(*in_common_metres(run_damage(ASSESS, None, image), intact)).figures
-    assert figures["building_f1"] >= 0.65
+    assert figures["building_f1"] >= 0.7
     assert figures["building_count_f1"] >= 0.3
     assert figures["intact_flagged"] <= 0.1
