@@ -87,7 +87,8 @@ def _flagged(pair: XbdPair, form: Form, folder: Path) -> np.ndarray:
     write_layer(footprints, "buildings", Layer(houses, {}, pyproj.CRS(original.crs)), "buildings", "")
     options = AssessOptions(pre=images[0], post=images[1], footprints=str(footprints), output=output)  # type: ignore[arg-type]
     assess_damage(options, Progress())
-    return np.isin(read_layer(output, "buildings").fields["damage_gra"], ("Destroyed", "Damaged", "Possibly damaged"))
+    fields = read_layer(output, "buildings").fields
+    return np.isin(fields["damage_gra"], ("Destroyed", "Damaged", "Possibly damaged"))[fields["origin"] == "footprint"]
 
 
 def print_damage_forms(data: Data, names: Iterable[str], scratch: Path) -> None:

@@ -17,7 +17,7 @@ from ...core.model_card import AFTER, ModelCard
 from ...core.outputs.rule import Destination
 from ...core.products import AREA, LANDSLIDES
 from ...core.progress import Progress
-from ...models.landslide.scalar.scene_calibration import is_steady, saw_too_few
+from ...models.landslide.scalar.scene_calibration import is_steady, learnt_from_clear_finds, saw_too_few
 from ...models.runtime.portable import ModelFolder
 from ..mapping import MappingRun
 from ..output.score_raster import BYTES_A_PIXEL, ScoreRaster
@@ -97,8 +97,8 @@ def find_landslides(
         _note_adaptation(adapted, stack, options, scratch, files, run)
     if earlier:
         inference = Inference(_for_earlier_image(model, earlier, options, mapping), options, mapping)
-        segmentation = adjust(inference, earlier, None).segmentation
-        shapes = keep_new(shapes, stack, earlier, segmentation, run.runs, mapping.part(0.6, 1))
+        old_scars = adjust(inference, earlier, None).segmentation
+        shapes = keep_new(shapes, stack, earlier, old_scars, run.runs, mapping.part(0.6, 1))
     layer = _landslide_layer(shapes, stack, options.min_area)
     if terrain:
         layer = _on_slopes(layer, terrain, options.min_slope, mapping)
@@ -133,7 +133,8 @@ def _calibrate_on_finds(
         return None
     near = ground_around(inputs.stack.to_grid(found.polygons, inputs.stack.crs), inputs.stack, inputs.area)
     second = calibrate([(inputs.stack, near)], first.model, options, progress)
-    return (second, near) if second and second.model.card.colour_model else None
+    is_better = second and second.model.card.colour_model and learnt_from_clear_finds(second.outcome)
+    return (second, near) if second and is_better else None
 
 
 def _note_adaptation(

@@ -17,7 +17,7 @@ FLOOD = """
 import sys, numpy
 from pathlib import Path
 from aftermap.core.products import BUILDINGS
-from aftermap.tests.support.made_results import save_result, square
+from aftermap.tests.support.results.made_results import save_result, square
 rng, row = numpy.random.default_rng(0), numpy.arange(200)
 features = rng.normal(size=(200, 8)) + 4 * (row % 2)[:, None]
 shapes = square(20 * (row % 20), 20 * (row // 20))

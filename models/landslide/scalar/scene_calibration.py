@@ -18,7 +18,7 @@ from .outcome import Outcome
 # docs/adaptation.md says how the limits in this module were chosen.
 LEAST_SURE_PIXELS, _LARGE_SAMPLE = 300, 300_000
 _FINE_GSD, _COARSE_GSD = 2, 6
-_STEADY_IOU = 0.8
+_UNSURE_IOU, _STEADY_IOU = 0.6, 0.8
 _FINE_FILLING_GROWTH, _FILLING_GROWTH, _FILLING_LIFT = 1.15, 1.5, 3.5
 
 
@@ -88,6 +88,12 @@ def saw_too_few(outcome: Outcome) -> bool:
     return bool((outcome.after.logits > SURE).sum() < LEAST_SURE_PIXELS)
 
 
+def learnt_from_clear_finds(outcome: Outcome) -> bool:
+    """Tell whether a sample that was picked for its landslides shows plain ones. Any large map has some false ones."""
+    start = outcome.before
+    return bool((start.logits > SURE).sum() >= 10 * LEAST_SURE_PIXELS and start.tta_iou >= _UNSURE_IOU)
+
+
 def is_steady(outcome: Outcome) -> bool:
     """Tell whether the model agreed with itself from the start, so that a second look would change little."""
     return outcome.before.logits.size >= _LARGE_SAMPLE and outcome.before.tta_iou > _STEADY_IOU
@@ -95,4 +101,4 @@ def is_steady(outcome: Outcome) -> bool:
 
 def is_unsure(outcome: Outcome) -> bool:
     """Tell whether the model, as adapted, flags some ground and does not agree with itself about it."""
-    return outcome.after.flagged.mean() > 0.002 and outcome.after.tta_iou < 0.6
+    return outcome.after.flagged.mean() > 0.002 and outcome.after.tta_iou < _UNSURE_IOU

@@ -124,16 +124,17 @@ def test_buildings_under_cloud_or_smoke_are_not_graded(harvey, graded, tmp_path,
     assert 50 < share < 75
 
 
-def test_16_bits_beside_the_sea_give_the_grades_of_the_land_alone(harvey, graded, tmp_path):
+def test_16_bits_beside_the_sea_give_the_scores_of_the_land_alone(harvey, graded, tmp_path):
     sea = np.random.default_rng(0).normal((20, 40, 55), 1.5, (SIDE, 2 * SIDE, 3))
-    grades = []
+    scores = []
     for width in (0, 2 * SIDE):
         images = {
             date: write_raster(tmp_path / f"{date}.tif", as_measured(np.hstack([rgb, sea[:, :width]])), placed(0.5))
             for date, rgb in (("pre", harvey.before), ("post", harvey.after))
         }
-        grades.append(graded(harvey, **images).grades)
-    assert (grades[0] == grades[1]).mean() >= 0.95
+        scores.append(graded(harvey, **images).scores)
+    # Not the grades: several of these houses lie near the threshold.
+    assert np.abs(scores[0] - scores[1]).mean() < 0.05
 
 
 def test_tiles_for_both_dates(rosa, usual, graded, tmp_path):

@@ -134,7 +134,7 @@ def test_what_changed_since_the_last_version(project, town, report, tmp_path):
 def test_a_merged_result_says_what_the_merge_changed(project, report, in_engine, tmp_path):
     paths = [str(tmp_path / f"{name}.gpkg") for name in ("ours", "theirs")]
     in_engine(
-        "import sys, pathlib; from aftermap.tests.support.counted_results import save_town\n"
+        "import sys, pathlib; from aftermap.tests.support.results.counted_results import save_town\n"
         "for path in sys.argv[1:]: save_town(pathlib.Path(path))",
         *paths,
     )
