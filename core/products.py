@@ -210,7 +210,7 @@ BUILDINGS = register(
                 True,
                 before_optional=True,
                 model="damage",
-                seconds_a_megapixel=0.45,
+                seconds_a_megapixel=0.25,
             ),
         ),
         trainer="train_damage_model",
