@@ -19,7 +19,7 @@ from qgis.PyQt.QtWidgets import QApplication
 MAKE = """
 import sys
 from pathlib import Path
-from aftermap.tests.support import counted_results as made
+from aftermap.tests.support.results import counted_results as made
 folder = Path(sys.argv[1])
 made.save_town(folder / "town.gpkg"), made.save_slides(folder / "slides.gpkg"), made.save_wards(folder / "wards.gpkg")
 made.save_halves(folder / "after.tif", (170, 70, 60), (60, 70, 170))
