@@ -1,5 +1,6 @@
 """Fixtures for every test that runs in QGIS's Python."""
 
+import gc
 import json
 import os
 import socket
@@ -201,6 +202,13 @@ def use_proxy():
     for name in ("GDAL_HTTP_PROXY", "GDAL_HTTP_PROXYUSERPWD"):  # QGIS sets these, and never clears them.
         gdal.SetConfigOption(name, None)
     QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(nextitem):
+    """QGIS exits after the last test, and collecting the Qt objects that are left would then crash."""
+    if nextitem is None:
+        gc.disable()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
